@@ -1,0 +1,39 @@
+# Every target sets up .venv first. A machine without uv gets a private copy in .uv/.
+UV ?= $(or $(shell command -v uv),.uv/bin/uv)
+BIN := .venv/bin
+
+# uv does not read pip's settings, so pass on a local wheel folder where one is set.
+ifdef PIP_FIND_LINKS
+export UV_FIND_LINKS ?= $(PIP_FIND_LINKS)
+endif
+
+.PHONY: install demo test lint lock
+
+install: .venv/.installed
+
+demo: install
+	$(BIN)/cotwise train +experiment=demo $(ARGS)
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Keeps the pinned versions; `make lock ARGS=--upgrade` moves them.
+lock: | $(UV)
+	env -u UV_FIND_LINKS $(UV) pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet -o requirements.lock $(ARGS)
+
+# The lock is a constraint, so a CPU build of PyTorch does not pull in the CUDA libraries.
+.venv/.installed: pyproject.toml requirements.lock | $(UV)
+	$(UV) venv --allow-existing --quiet .venv
+	$(UV) pip install --python $(BIN)/python --compile-bytecode --constraint requirements.lock --editable . --group dev
+	touch $@
+
+.uv/bin/uv:
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet uv
