@@ -1,0 +1,28 @@
+"""MuSR: questions about long narratives."""
+
+import ast
+import hashlib
+from pathlib import Path
+
+from .release import Release, Rows
+
+_FILES = {
+    "murder_mysteries": "murder_mystery.csv",
+    "object_placements": "object_placements.csv",
+    "team_allocation": "team_allocation.csv",
+}
+
+
+def load(root: Path | None) -> dict[str, Rows]:
+    def rows() -> Rows:
+        for split, name in _FILES.items():
+            for record in Release(root, "musr", "TAUR-Lab/MuSR").records(split, name):
+                yield {
+                    "context": record["narrative"],
+                    "question": record["question"],
+                    "choices": ast.literal_eval(record["choices"]),
+                    "answer": f"({'ABCDE'[int(record['answer_index'])]})",
+                    "group": hashlib.sha256(record["narrative"].encode()).hexdigest()[:12],
+                }
+
+    return {"test": rows()}

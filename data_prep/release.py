@@ -1,0 +1,62 @@
+"""Where a benchmark's records come from: files in a local folder, or a download."""
+
+import csv
+import gzip
+import io
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+Rows = Iterator[Row]
+
+
+@dataclass(frozen=True)
+class Release:
+    """`root` is the release's own folder, or one that holds it under the name `folder`."""
+
+    root: Path | None
+    folder: str
+    hub: str = ""
+    config: str | None = None
+
+    def find(self, name: str) -> Path | None:
+        places = (self.root / self.folder, self.root) if self.root else ()
+        paths = (place / (name + ending) for place in places for ending in ("", ".gz"))
+        return next((path for path in paths if path.is_file()), None)
+
+    def path(self, *names: str, url: str | None = None) -> Path:
+        """The first of `names` that the local release has; without a local release, a download of `url`."""
+        if self.root is None and url:
+            from datasets import DownloadManager
+
+            return Path(DownloadManager().download(url))
+        if path := next(filter(None, map(self.find, names)), None):
+            return path
+        raise FileNotFoundError(f"found no {names[0]} in {self.root} or its folder {self.folder}")
+
+    def records(self, split: str, *names: str) -> Rows:
+        """The records of a local file, or of the hub's `split`."""
+        if self.root:
+            yield from parse(read(self.path(*names)))
+        else:
+            from datasets import load_dataset
+
+            yield from load_dataset(self.hub, self.config, split=split)
+
+
+def read(path: Path) -> str:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+        return str(file.read())
+
+
+def parse(text: str) -> list[Any]:
+    """A JSON array, JSON Lines or CSV. Releases do not always name them rightly."""
+    match text.lstrip()[:1]:
+        case "[":
+            return list(json.loads(text))
+        case "{":
+            return [json.loads(line) for line in text.split("\n") if line.strip()]
+    return list(csv.DictReader(io.StringIO(text, newline="")))

@@ -1,0 +1,87 @@
+"""The one place where prompts and replies become tokens, for training and for generation alike."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date
+from typing import Any
+
+from .prompts import Prompt, conclusion
+
+_SLOT = "\ue000{}\ue001"  # private-use characters, which no template alters
+_TODAY = re.compile(r"""strftime_now\((['"])(.*?)\1\)""")
+_TEMPLATE_DAY = date(2024, 7, 26)  # templates that print today's date would change every prompt overnight
+_PLAIN = (
+    "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n\n{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:\n{% endif %}"
+)
+
+
+class Chat:
+    """A tokenizer with its chat template. `declared_ends` are the model's own end-of-reply ids."""
+
+    def __init__(self, tokenizer: Any, declared_ends: Collection[int] = ()) -> None:
+        self.tokenizer = tokenizer
+        template = tokenizer.get_chat_template() if tokenizer.chat_template else _PLAIN
+        self._template = _TODAY.sub(lambda call: repr(_TEMPLATE_DAY.strftime(call[2])), template)
+        special = {index: token.content for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
+        ends = [index for index in (tokenizer.eos_token_id, *declared_ends) if index is not None]
+        closing = self._render(Prompt(("?", _SLOT.format(0))), generate=False).partition(_SLOT.format(0))[2]
+        turn_end = [index for index in self._encode(closing) if index in special][:1]
+        # A base model never learnt its template's end token, and LoRA cannot teach it: end on one that it knows.
+        self.end: int = next(index for index in (*turn_end, *ends) if index in ends or not ends)
+        self.stops = frozenset((*ends, *turn_end))
+        self._marks = {index for index, text in special.items() if text not in ("<think>", "</think>")}
+        thinking, direct = (self._render(Prompt(("?",), think=think)).rstrip() for think in (True, False))
+        self._opens_think = thinking.endswith("<think>")
+        self._always_thinks = direct.endswith("<think>")
+        self._thinks = self._opens_think or direct.endswith("</think>")
+
+    def prompt(self, prompt: Prompt) -> list[int]:
+        tail = "\n</think>\n\n" if self._always_thinks and not prompt.think else ""
+        if any(self._special.search(turn) for turn in prompt.turns):
+            # Users' text stays text: "<|im_end|>" in a question must not end the turn.
+            slots = Prompt(tuple(map(_SLOT.format, range(len(prompt.turns)))), prompt.think)
+            pieces = re.split(_SLOT.format(r"(\d+)"), self._render(slots) + tail)
+            ids = [
+                token
+                for index, piece in enumerate(pieces)
+                for token in (self._literal(prompt.turns[int(piece)]) if index % 2 else self._encode(piece))
+            ]
+        else:
+            ids = self._encode(self._render(prompt) + tail)
+        return ids + (self._literal(f"{prompt.begun}\n{prompt.cue}") if prompt.cue else [])
+
+    def fits(self, prompts: Iterable[Prompt], limit: int) -> bool:
+        """Whether each has at most `limit` tokens. One that is far too long is not tokenized to find that out."""
+        return all(sum(map(len, p.turns)) <= 64 * limit and len(self.prompt(p)) <= limit for p in prompts)
+
+    def reply(self, answer: str, rationale: str | None = None) -> list[int]:
+        """The tokens to learn. They are encoded apart from the prompt, so no token can span both."""
+        if rationale is None:
+            return [*self._literal(answer), self.end]
+        if not self._thinks:
+            return [*self._literal(f"{rationale}\n{conclusion(answer)}"), self.end]
+        opening = [] if self._opens_think else self._encode("<think>\n")
+        closing = self._encode("\n</think>\n\n")
+        return [*opening, *self._literal(rationale), *closing, *self._literal(conclusion(answer)), self.end]
+
+    def text(self, ids: Sequence[int], marks: bool = False) -> str:
+        kept = [index for index in ids if marks or index not in self._marks]
+        return str(self.tokenizer.decode(kept, clean_up_tokenization_spaces=False))
+
+    def _render(self, prompt: Prompt, generate: bool = True) -> str:
+        rendered = self.tokenizer.apply_chat_template(
+            prompt.messages(),
+            chat_template=self._template,
+            tokenize=False,
+            add_generation_prompt=generate,
+            enable_thinking=prompt.think,
+        )
+        return str(rendered)
+
+    def _encode(self, text: str, literal: bool = False) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=literal, verbose=False))
+
+    def _literal(self, text: str) -> list[int]:
+        return self._encode(text, literal=True)

@@ -1,0 +1,31 @@
+"""One question, as every stage sees it."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Literal
+
+from ..storage import digest
+
+Kind = Literal["number", "choice", "text"]
+LETTERS = tuple(ascii_uppercase)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    id: str
+    question: str
+    answers: tuple[str, ...] = ()  # any one is right, and the first is trained on; letters for a choice
+    kind: Kind = "text"
+    rationale: str | None = None
+    choices: tuple[str, ...] = ()
+    context: str | None = None
+    group: str | None = None
+    benchmark: str = ""
+
+    @property
+    def identity(self) -> str:
+        """Equal for two examples that ask the same thing, whatever their letter case and spacing."""
+        parts = (self.question, self.context or "", *self.choices)
+        return digest([re.findall(r"\w+|\S", unicodedata.normalize("NFKC", part).casefold()) for part in parts])

@@ -1,0 +1,84 @@
+"""What is said to a model in each mode, in words. `chat.py` turns that into tokens."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from ..settings import Settings
+from .example import LETTERS, Example, Kind
+
+Mode = Literal["probe", "short", "long", "tale", "draft", "concise"]
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    turns: tuple[str, ...]  # the user's and the assistant's in turn, first and last the user's
+    think: bool = False  # whether a model with a think block may use it
+    begun: str = ""  # a reply so far, to be continued after `cue`
+    cue: str = ""
+
+    def messages(self) -> list[dict[str, str]]:
+        return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(self.turns)]
+
+
+class Demonstration(Settings):
+    question: str
+    choices: tuple[str, ...] = ()
+    rationale: str
+    draft: str
+    answer: str
+
+
+class Prompts(Settings):
+    """Instructions follow the question, so that all modes share a prefix. `{n}` stands for a limit."""
+
+    short: str | dict[Kind, str]
+    long: str
+    shots: NonNegativeInt  # demonstrations before a long question
+    extraction: str
+    extract: Literal["always", "unstated", "never"]  # when a reasoned choice gets that continuation
+    tale_estimate: str
+    tale: str
+    tale_default: PositiveInt
+    draft: str
+    concise: str
+    concise_words: PositiveInt
+    demonstrations: dict[Kind, tuple[Demonstration, ...]]
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Prompts":
+        if isinstance(self.short, dict) and len(self.short) < 3:
+            raise ValueError("give `short` as one text, or one each for number, choice and text")
+        most = min(map(len, self.demonstrations.values()), default=0)
+        if self.shots > most:
+            raise ValueError(f"shots={self.shots}, but there are {most} demonstrations a kind; lower it or add some")
+        return self
+
+    def ask(self, example: Example, mode: Mode | Literal["tale_estimate"], budget: int | None = None) -> Prompt:
+        instruction = "" if mode == "probe" else getattr(self, mode)
+        if isinstance(instruction, dict):
+            instruction = instruction[example.kind]
+        if mode in ("tale", "concise"):
+            instruction = instruction.replace("{n}", str(budget or self.concise_words))
+        shown = self.demonstrations.get(example.kind, ())
+        turns: list[str] = []
+        for demo in {"long": shown[: self.shots], "draft": shown}.get(mode, ()):
+            steps = demo.draft if mode == "draft" else demo.rationale
+            turns += [_turn(demo.question, demo.choices, None, instruction), f"{steps}\n{conclusion(demo.answer)}"]
+        turns.append(_turn(example.question, example.choices, example.context, instruction))
+        return Prompt(tuple(turns), think=mode == "long")
+
+
+def question_text(example: Example) -> str:
+    """The question as a model sees it, without an instruction."""
+    return _turn(example.question, example.choices, example.context, "")
+
+
+def conclusion(answer: str) -> str:
+    return f"Answer: {answer}"
+
+
+def _turn(question: str, choices: tuple[str, ...], context: str | None, instruction: str) -> str:
+    options = "".join(f"\n({letter}) {choice}" for letter, choice in zip(LETTERS, choices, strict=False))
+    return "\n\n".join(filter(None, (context, question + options, instruction)))

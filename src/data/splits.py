@@ -1,0 +1,96 @@
+"""Train, calibration and test splits that share no example and no group."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from ..storage import digest
+from .example import Example
+
+T = TypeVar("T")
+
+
+@dataclass
+class Splits:
+    train: list[Example] = field(default_factory=list)
+    calibration: list[Example] = field(default_factory=list)
+    test: list[Example] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)  # what was left out or changed, by reason
+
+
+def carve(items: Sequence[T], size: float, unit: Callable[[T], str], seed: object) -> tuple[list[T], list[T]]:
+    """Split off about `size` items as whole units, in the order of a seeded hash. Returns (carved, rest).
+
+    Given two units or more, neither side is empty.
+    """
+    units = [unit(item) for item in items]
+    sizes = Counter(units)
+    chosen: set[str] = set()
+    total = 0
+    for name in sorted(sizes, key=lambda name: digest(seed, name)):
+        if len(chosen) < len(sizes) - 1 and total + sizes[name] / 2 <= size:
+            chosen.add(name)
+            total += sizes[name]
+    if not chosen and len(sizes) > 1:
+        chosen.add(min(sizes, key=lambda name: (sizes[name], digest(seed, name))))
+    pairs = list(zip(items, units, strict=True))
+    return [item for item, name in pairs if name in chosen], [item for item, name in pairs if name not in chosen]
+
+
+def split_unit(example: Example) -> str:
+    return example.group or example.identity
+
+
+def sample(examples: list[Example], limit: int | None, seed: int) -> list[Example]:
+    """At most `limit` examples, in an order that does not depend on the file's. A larger limit adds to a smaller."""
+    return sorted(examples, key=lambda example: digest(seed, "sample", example.identity, example.rationale))[:limit]
+
+
+def merge_repeats(examples: Iterable[Example], keep_rationales: bool, counts: Counter[str]) -> list[Example]:
+    """One example a question, or one for each of its rationales."""
+    repeats: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in examples:
+        repeats[example.identity].append(example)
+    merged = []
+    for rows in repeats.values():
+        answers = tuple(dict.fromkeys(answer for row in rows for answer in row.answers))
+        if rows[0].kind != "text" and len({frozenset(row.answers) for row in rows}) > 1:
+            counts["rows dropped: one question with conflicting answers"] += len(rows)
+            continue
+        distinct = {row.rationale: row for row in rows if row.rationale and keep_rationales}
+        kept = list(distinct.values()) or rows[:1]
+        counts["rows dropped: repeats"] += len(rows) - len(kept)
+        for row in kept:
+            merged.append(replace(row, answers=tuple(dict.fromkeys(row.answers + answers)), group=rows[0].group))
+    return merged
+
+
+def remove_overlap(splits: Splits) -> None:
+    """Remove from calibration what test holds, and from train what either holds: examples, then whole groups."""
+    identities: set[str] = set()
+    groups: set[tuple[str, str]] = set()
+    for name in ("test", "calibration", "train"):
+        kept = []
+        for example in getattr(splits, name):
+            if example.identity in identities:
+                splits.counts[f"{name} rows dropped: also in a held-out split"] += 1
+            elif (example.benchmark, example.group) in groups:
+                splits.counts[f"{name} rows dropped: their group is in a held-out split"] += 1
+            else:
+                kept.append(example)
+        setattr(splits, name, kept)
+        if name != "train":
+            identities.update(example.identity for example in kept)
+            groups.update((example.benchmark, example.group) for example in kept if example.group)
+
+
+def distinguish_ids(splits: Splits) -> None:
+    """Files often number their rows alike, but a trial's id must name one question."""
+    parts = (splits.test, splits.calibration, splits.train)
+    owners: dict[tuple[str, str], str] = {}
+    for part in parts:
+        for index, example in enumerate(part):
+            identity = example.identity
+            if owners.setdefault((example.benchmark, example.id), identity) != identity:
+                part[index] = replace(example, id=f"{example.id}-{identity[:8]}")

@@ -1,0 +1,174 @@
+"""Replies and trials, and the JSONL file that holds them."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
+from pydantic_core import from_json, to_json
+
+from ..errors import InputError
+from ..settings import explain
+from ..storage import atomic
+from .splits import carve
+from .tables import open_text
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    tokens: int  # all that were generated for it, the end token and any further call included
+    text: str | None = None
+    logprobs: Sequence[float] | None = None  # of the chosen tokens, without the end token
+    end_logprob: float | None = None
+    prompt_tokens: int | None = None
+    finish_reason: str | None = None
+    answer: str | None = None  # what the grader read
+    parsed: bool = True
+    correct: bool | None = None
+    score: float | None = None
+
+    @property
+    def cut_off(self) -> bool:
+        return self.finish_reason == "length"
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values["logprobs"] = None if self.logprobs is None else list(self.logprobs)
+        return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    id: str
+    replies: dict[str, Reply]  # by mode
+    split: str | None = None
+    benchmark: str = ""
+    group: str | None = None
+    question: str | None = None
+    gold: tuple[str, ...] = ()
+
+    @property
+    def unit(self) -> str:
+        """Trials of one unit are not independent: they are split and resampled together."""
+        return f"{self.benchmark}\0group\0{self.group}" if self.group else f"{self.benchmark}\0id\0{self.id}"
+
+
+_LogProbability = Annotated[float, Field(le=1e-3)]  # a little above 0 is rounding; more is a probability
+
+
+class _ReplyLine(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+    tokens: NonNegativeInt | None = None
+    text: str | None = None
+    logprobs: list[_LogProbability] | None = None
+    end_logprob: _LogProbability | None = None
+    prompt_tokens: NonNegativeInt | None = None
+    finish_reason: str | None = None
+    answer: str | None = None
+    parsed: bool = True
+    correct: bool | None = None
+    score: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_cost(self) -> "_ReplyLine":
+        if self.tokens is None and self.logprobs is None:
+            raise ValueError("give `tokens` or `logprobs`, so that its cost is known")
+        return self
+
+    def reply(self) -> Reply:
+        values: dict[str, Any] = vars(self) | {
+            "tokens": len(self.logprobs or ()) if self.tokens is None else self.tokens,
+            "logprobs": None if self.logprobs is None else array("d", self.logprobs),  # a quarter of a list's size
+            "correct": self.correct and self.finish_reason != "length",
+        }
+        return Reply(**values)
+
+
+class _TrialLine(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    format: Literal[1] = 1
+    id: str
+    split: Literal["train", "calibration", "test"] | None = None
+    benchmark: str | None = None
+    group: str | None = None
+    question: str | None = None
+    gold: tuple[str, ...] | str = ()
+    replies: dict[str, _ReplyLine] = Field(min_length=1)
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _any_case(cls, split: Any) -> Any:
+        return split.strip().lower() or None if isinstance(split, str) else split
+
+
+def _parse(line: str, benchmark: str) -> Trial:
+    row = from_json(line)
+    if not isinstance(row, dict):
+        raise ValueError("expected one JSON object a line")
+    row = {key.strip().lower(): value for key, value in row.items()}
+    replies = {
+        key: {name.lower(): item for name, item in value.items()} for key, value in row.items() if type(value) is dict
+    }
+    # Any other object, such as a logger's own metadata, is no reply.
+    marks = {"correct", "logprobs", "tokens"}
+    replies = {key: value for key, value in replies.items() if key in ("probe", "short", "long") or marks & set(value)}
+    read = _TrialLine.model_validate({**row, "replies": replies})
+    gold = (read.gold,) if isinstance(read.gold, str) else read.gold
+    modes = {mode: reply.reply() for mode, reply in read.replies.items()}
+    return Trial(read.id, modes, read.split, read.benchmark or benchmark, read.group, read.question, gold)
+
+
+def read_trials(path: Path) -> list[Trial]:
+    trials = []
+    seen: dict[tuple[str, str], int] = {}
+    with open_text(path) as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                trial = _parse(line, path.stem)
+                if (first := seen.setdefault((trial.benchmark, trial.id), number)) != number:
+                    raise ValueError(f"the id {trial.id!r} is on line {first} too; give each question one line")
+                for mode, reply in trial.replies.items():
+                    if mode != "probe" and reply.correct is None:
+                        raise ValueError(f"the {mode} reply needs `correct`: true or false")
+                lacks = {"short", "long"} - trial.replies.keys()
+                if trial.split != "train" and lacks and set(trial.replies) != {"probe"}:
+                    raise ValueError(f"there is no {min(lacks)} reply; give both short and long, or only a probe")
+            except ValueError as error:
+                problem = explain(error).replace("replies.", "") if isinstance(error, ValidationError) else error
+                raise InputError(f"{path}, line {number}: {problem}. The format is in docs/formats.md.") from None
+            trials.append(trial)
+    return trials
+
+
+def write_trials(path: Path, trials: Iterable[Trial]) -> None:
+    with atomic(path) as file:
+        for trial in trials:
+            known = {name: getattr(trial, name) for name in ("split", "benchmark", "group", "question", "gold")}
+            row = {"format": FORMAT, "id": trial.id} | {name: value for name, value in known.items() if value}
+            file.write(to_json(row | {mode: reply.to_dict() for mode, reply in trial.replies.items()}) + b"\n")
+
+
+def assign_splits(trials: Sequence[Trial], share: float, seed: int) -> list[Trial]:
+    """Trials without a split are test trials; a benchmark without calibration trials gives up a share of those."""
+    by_benchmark: dict[str, list[Trial]] = {}
+    for trial in trials:
+        by_benchmark.setdefault(trial.benchmark, []).append(trial)
+    calibrated = any(trial.split == "calibration" for trial in trials)
+    carved: set[str] = set()
+    for part in by_benchmark.values():
+        if not any(trial.split == "calibration" for trial in part):
+            # Where other benchmarks calibrate, one that is marked as test is meant to stay whole.
+            pool = [t for t in part if "short" in t.replies and (not t.split or (t.split == "test" and not calibrated))]
+            carved.update(trial.unit for trial in carve(pool, share * len(pool), lambda trial: trial.unit, seed)[0])
+    return [
+        trial
+        if trial.split == "train"
+        else replace(trial, split="calibration" if trial.unit in carved else trial.split or "test")
+        for trial in trials
+    ]
