@@ -1,0 +1,1 @@
+"""One generation interface: a local engine, a server client and a reply cache."""

@@ -1,0 +1,81 @@
+"""A key-value cache that is not copied at every step."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.cache_utils import DynamicCache, DynamicLayer
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+RESERVED_ATTENTION = "cotwise_reserved"
+_SPARE = 32  # positions reserved at a time
+
+
+class ReservedLayer(DynamicLayer):
+    """Writes new keys and values into reserved room, where `DynamicLayer` concatenates the whole history."""
+
+    keys: Tensor
+    values: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._room: list[Tensor] = []
+
+    def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        start = self.get_seq_length()
+        end = start + key_states.shape[2]
+        if not self.is_initialized:
+            self.lazy_initialization(key_states, value_states)
+        if not self._room or end > self._room[0].shape[2]:
+            self._room = [
+                new.new_zeros(*new.shape[:2], end + _SPARE, new.shape[3]) for new in (key_states, value_states)
+            ]
+            if start:
+                self._room[0][:, :, :start], self._room[1][:, :, :start] = self.keys, self.values
+        self.keys, self.values = (room[: len(key_states), :, :end] for room in self._room)
+        self.keys[:, :, start:], self.values[:, :, start:] = key_states, value_states
+        return self.keys, self.values
+
+    def batch_repeat_interleave(self, repeats: int) -> None:
+        super().batch_repeat_interleave(repeats)
+        self._room = []
+
+    def reorder_cache(self, beam_idx: Tensor) -> None:
+        """Keep these rows, copying only the ones that move."""
+        if self.get_seq_length():
+            moved = (beam_idx != torch.arange(len(beam_idx), device=beam_idx.device)).nonzero()[:, 0]
+            for states in (self.keys, self.values):
+                states[moved] = states[beam_idx[moved]]
+            self.keys, self.values = self.keys[: len(beam_idx)], self.values[: len(beam_idx)]
+
+
+def _reserved_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float, **options: Any
+) -> tuple[Tensor, None]:
+    """One new token's attention as two matrix products over a `ReservedLayer`'s whole room, which is contiguous.
+
+    On a CPU in bf16 this takes half the time of the fused kernel. query: (rows, heads, time, size).
+    """
+    rows, groups, length, size = key.shape
+    room = key.stride(1) // size
+    if query.shape[2] > 1 or room < length:
+        return sdpa_attention_forward(module, query, key, value, mask, scaling=scaling, **options)
+    key, value = (states.as_strided((rows, groups, room, size), states.stride()) for states in (key, value))
+    scores = (query.reshape(rows, groups, -1, size) @ key.mT).float() * scaling
+    scores[..., length:] = -torch.inf
+    if mask is not None:
+        scores[..., :length].masked_fill_(~mask, -torch.inf)
+    return (scores.softmax(-1).to(value.dtype) @ value).reshape(rows, 1, -1, size), None
+
+
+AttentionInterface.register(RESERVED_ATTENTION, _reserved_attention)
+AttentionMaskInterface.register(RESERVED_ATTENTION, sdpa_mask)
+
+
+def new_cache(config: Any) -> tuple[DynamicCache, bool]:
+    """The model's own cache with its full-attention layers replaced, and whether those are all that it has."""
+    cache = DynamicCache(config=config)
+    cache.layers = [ReservedLayer() if type(layer) is DynamicLayer else layer for layer in cache.layers]
+    return cache, all(isinstance(layer, ReservedLayer) for layer in cache.layers)

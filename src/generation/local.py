@@ -1,0 +1,153 @@
+"""Batched generation with a model in this process.
+
+The loop is our own: it keeps one log-probability a token, and no checkpoint's `generation_config` can alter it.
+"""
+
+import inspect
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data.chat import Chat
+from ..data.trials import Reply
+from ..errors import InputError
+from ..models.architectures import shares_prefixes
+from ..models.source import context_window
+from .base import Request
+from .kv_cache import RESERVED_ATTENTION, new_cache
+
+_PREFILL_TOKENS = {"cpu": 1024}  # prompt tokens in one forward pass; a CPU is fastest within its cache
+
+
+@dataclass
+class _Row:
+    index: int
+    request: Request
+    prompt: list[int]
+    limit: int
+    chance: random.Random | None = None
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+
+
+class LocalGenerator:
+    """A batch has at most `batch_size` rows and, prompts and replies together, `batch_tokens` positions."""
+
+    def __init__(self, model: Any, chat: Chat, batch_size: int = 64, batch_tokens: int = 65536) -> None:
+        self._model, self._chat = model.eval(), chat
+        self._batch_size, self._batch_tokens = batch_size, batch_tokens
+        on_cpu_in_bf16 = model.device.type == "cpu" and model.dtype == torch.bfloat16
+        if on_cpu_in_bf16 and shares_prefixes(model.config, context_window(model.config)):
+            model.set_attn_implementation(RESERVED_ATTENTION)
+        self._accepts = inspect.signature(model.forward).parameters
+        self._cache_name = next(
+            (name for name in ("cache", "cache_params") if name in self._accepts), "past_key_values"
+        )
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        window = context_window(self._model.config)
+        rows = []
+        for index, request in enumerate(requests):
+            prompt = self._chat.prompt(request.prompt)
+            if len(prompt) < window:
+                rows.append(_Row(index, request, prompt, min(request.max_tokens, window - len(prompt))))
+            else:
+                yield index, Reply(0, "", (), prompt_tokens=len(prompt), finish_reason="length")
+        # The longest last, so that they run first and a lack of memory shows at once.
+        rows.sort(key=lambda row: (row.request.max_tokens, len(row.prompt)))
+        while rows:
+            batch = [rows.pop()]
+            size = min(self._batch_size, self._batch_tokens // (len(batch[0].prompt) + batch[0].limit))
+            while rows and len(batch) < size and self._suits(rows[-1], batch[0], window):
+                batch.append(rows.pop())
+            yield from self._decode(batch)
+
+    @staticmethod
+    def _suits(row: _Row, first: _Row, window: int) -> bool:
+        """Padding must stay cheap, and must not push a row past the model's last position."""
+        same_limit = row.request.max_tokens == first.request.max_tokens and len(first.prompt) + row.limit <= window
+        return same_limit and len(first.prompt) - len(row.prompt) <= max(32, len(row.prompt) // 2)
+
+    @torch.inference_mode()
+    def _decode(self, rows: list[_Row]) -> Iterator[tuple[int, Reply]]:
+        device, end = self._model.device, len(rows[0].prompt)
+        cache, plain = new_cache(self._model.config)
+        # What all prompts start with (system text, demonstrations) is computed once, and padding follows it.
+        shared = 0
+        if plain and len(rows) > 1 and shares_prefixes(self._model.config, end + rows[0].limit):
+            shared = len(commonprefix([row.prompt[:-1] for row in rows]))
+        pads = torch.tensor([end - len(row.prompt) for row in rows], device=device)
+        padded = [
+            row.prompt[:shared] + [self._chat.end] * (end - len(row.prompt)) + row.prompt[shared:] for row in rows
+        ]
+        ids = torch.tensor(padded, device=device)
+        if shared:
+            self._forward(ids[:1, :shared], pads[:1], shared, shared, cache)
+            cache.batch_repeat_interleave(len(rows))
+        step = max(1, _PREFILL_TOKENS.get(device.type, 8192) // len(rows)) if plain else end
+        for start in range(shared, end, step):
+            logits = self._forward(ids[:, start : start + step], pads, shared, min(start + step, end), cache)
+        while True:
+            chosen = self._choose(logits, rows)
+            logprobs = logits.gather(1, chosen[:, None])[:, 0] - logits.logsumexp(1)
+            if not logprobs.isfinite().all():
+                raise InputError("The model's output is not finite. Set trainer.precision=32, or lower optimizer.lr.")
+            going = []
+            for position, (row, token, logprob) in enumerate(
+                zip(rows, chosen.tolist(), logprobs.tolist(), strict=True)
+            ):
+                row.ids.append(token)
+                row.logprobs.append(logprob)
+                if token in self._chat.stops or len(row.ids) >= row.limit:
+                    yield row.index, self._reply(row)
+                else:
+                    going.append(position)
+            if not going:
+                return
+            if len(going) < len(rows):
+                # Fill the gaps from the end, so that few rows of the cache move.
+                stays, spare = set(going), reversed(going)
+                order = [position if position in stays else next(spare) for position in range(len(going))]
+                keep = torch.tensor(order, device=device)
+                cache.reorder_cache(keep)  # type: ignore[arg-type]
+                rows, chosen, pads = [rows[position] for position in order], chosen[keep], pads[keep]
+            end += 1
+            logits = self._forward(chosen[:, None], pads, shared, end, cache)
+
+    def _forward(self, ids: Tensor, pads: Tensor, shared: int, end: int, cache: Any) -> Tensor:
+        """Next-token logits in float32 after `ids`, the columns just before `end`."""
+        columns = torch.arange(end, device=ids.device)
+        real = (columns < shared) | (columns >= shared + pads[:, None])
+        optional = {"position_ids": (real.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :], "logits_to_keep": 1}
+        inputs = {name: value for name, value in optional.items() if name in self._accepts} | {self._cache_name: cache}
+        output = self._model(input_ids=ids, attention_mask=real.long(), use_cache=True, **inputs)
+        return output.logits[:, -1].float()
+
+    @staticmethod
+    def _choose(logits: Tensor, rows: list[_Row]) -> Tensor:
+        chosen = logits.argmax(1)
+        for position, row in enumerate(rows):
+            sampling = row.request.sampling
+            if sampling.temperature:  # each row draws from its own seed, whatever batch it is in
+                row.chance = row.chance or random.Random(row.request.seed)
+                top, tokens = logits[position].topk(min(sampling.top_k or logits.shape[1], logits.shape[1]))
+                total = (top / sampling.temperature).softmax(0).cumsum(0)
+                chosen[position] = tokens[(total < row.chance.random() * total[-1]).sum()]
+        return chosen
+
+    def _reply(self, row: _Row) -> Reply:
+        stopped = row.ids[-1] in self._chat.stops
+        size = len(row.ids) - stopped
+        return Reply(
+            tokens=len(row.ids),
+            text=self._chat.text(row.ids[:size]),
+            logprobs=row.logprobs[:size],
+            end_logprob=row.logprobs[-1] if stopped else None,
+            prompt_tokens=len(row.prompt),
+            finish_reason="stop" if stopped else "length",
+        )

@@ -1,0 +1,68 @@
+"""The device, the precision that suits it, and whether a model can fit."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+import torch
+
+from ..errors import InputError
+
+Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
+DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+
+
+def pick_device(accelerator: str = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    wanted = {"auto": ("cuda", "mps", "cpu"), "gpu": ("cuda", "mps")}.get(accelerator, (accelerator,))
+    for name in wanted:
+        if present[name]:
+            return torch.device(name)
+    raise InputError(f"trainer.accelerator={accelerator}, but PyTorch finds no such device. Set it to auto.")
+
+
+def pick_precision(device: torch.device, wanted: Precision | Literal["auto"] = "auto") -> Precision:
+    """bf16 where the hardware computes in it; emulated, it is far slower than float32."""
+    if wanted != "auto":
+        return wanted
+    if device.type == "cuda":
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    return "bf16-mixed" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "32-true"
+
+
+def memory_of(device: torch.device) -> int:
+    """Bytes that the device has in all, within a container's limit."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def require_fit(config: Any, precision: Precision, full: bool, memory: int) -> None:
+    """Refuse a model whose weights and optimizer state alone exceed `memory`, naming an override that fits."""
+    from transformers import AutoModelForCausalLM
+
+    try:
+        with torch.device("meta"):
+            size = AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters()
+    except ValueError:
+        raise InputError(f"A {config.model_type} model is no causal language model. Change model.name.") from None
+    frozen = DTYPES[precision].itemsize
+    needed = size * (16 if full else frozen)  # full: float32 weights, gradients and two moments
+    if needed <= memory:
+        return
+    lora = "finetune.method=lora optimizer.lr=2e-4 " if full else ""
+    room = 0.85 * memory  # leaves some for activations
+    if size * frozen <= room:
+        remedy = f"This would fit: {lora}({size * frozen / 1e9:.1f} GB)."
+    elif size * 2 <= room:
+        remedy = f"This would fit: {lora}trainer.precision=bf16-mixed ({size * 2 / 1e9:.1f} GB)."
+    else:
+        remedy = f"This would fit: {lora}model.name=<a model of up to {room / frozen / 1e9:.1f}B parameters>."
+    raise InputError(
+        f"{'Fully fine-tuning' if full else 'Loading'} {size / 1e9:.1f}B parameters takes at least "
+        f"{needed / 1e9:.1f} GB, and the device has {memory / 1e9:.1f} GB. {remedy}"
+    )

@@ -1,0 +1,106 @@
+"""Find a model and say exactly which one it is, without loading its weights. Nothing loaded here runs code."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download, snapshot_download
+from safetensors import SafetensorError
+
+from ..data.chat import Chat
+from ..errors import InputError
+from ..storage import digest, files_digest
+
+_TOKENIZER_FILES = ("tokenizer.*", "tokenizer_config.json", "chat_template.*", "vocab.*", "merges.txt", "*tokens*.json")
+_MODEL_FILES = ("*.safetensors", "config.json", "generation_config.json", *_TOKENIZER_FILES)
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # a hub id or an absolute folder
+    revision: str | None  # the hub's commit
+    fingerprint: str  # of the base model alone
+    adapter: Path | None = None
+
+    @property
+    def identity(self) -> str:
+        """Changes with the weights, and not with the place where they lie."""
+        return digest(self.fingerprint, self.adapter and files_digest(self.adapter_files()))
+
+    def adapter_files(self) -> list[Path]:
+        """With the tokenizer, where one was saved beside the adapter."""
+        return _matching(self.adapter, (*ADAPTER_FILES, *_TOKENIZER_FILES)) if self.adapter else []
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        with _failing(f"the model {self.name}"):
+            return loader.from_pretrained(self.name, revision=self.revision, trust_remote_code=False, **options)
+
+    def config(self) -> Any:
+        from transformers import AutoConfig
+
+        return self.load(AutoConfig)
+
+    def chat(self) -> Chat:
+        from transformers import AutoTokenizer, GenerationConfig
+
+        ends = getattr(self.config().get_text_config(), "eos_token_id", None)
+        with suppress(OSError):  # the file is optional
+            ends = GenerationConfig.from_pretrained(self.name, revision=self.revision or "main").eos_token_id or ends
+        # An adapter that was trained elsewhere may have its own chat template.
+        own = self.adapter and (self.adapter / "tokenizer_config.json").is_file()
+        tokenizer = (Source(str(self.adapter), None, "") if own else self).load(AutoTokenizer)
+        return Chat(tokenizer, [ends] if isinstance(ends, int) else ends or ())
+
+
+def context_window(config: Any) -> int:
+    return int(getattr(config.get_text_config(), "max_position_embeddings", None) or 1 << 30)
+
+
+def find_model(name: str | None, revision: str | None = None, adapter: str | None = None) -> Source:
+    """Pin a hub id or folder. Without `name`, the model is the one that the adapter was trained on."""
+    folder = _find_adapter(adapter) if adapter else None
+    if folder and not name:
+        with _failing(f"the adapter {adapter}"):
+            trained_on = json.loads((folder / ADAPTER_FILES[0]).read_bytes())
+        name, revision = trained_on.get("base_model_name_or_path"), revision or trained_on.get("revision")
+    if not name:
+        raise InputError("No model given. Set model.name to a hub id or a folder.")
+    local = Path(name).expanduser()
+    if not local.is_dir():
+        with _failing(f"{name}, as a folder or from the Hugging Face hub"):
+            commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        return Source(name, commit, commit, folder)
+    if not (local / "config.json").is_file() or not any(local.glob("*.safetensors")):
+        remedy = "It is an adapter: pass it as model.adapter" if (local / ADAPTER_FILES[0]).exists() else ""
+        raise InputError(
+            f"{name} needs a config.json and weights in .safetensors files. {remedy or 'Save it with save_pretrained'}."
+        )
+    return Source(str(local.resolve()), None, files_digest(_matching(local, _MODEL_FILES)), folder)
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
+
+
+def _find_adapter(adapter: str) -> Path:
+    folder = Path(adapter).expanduser()
+    if not folder.is_dir():
+        with _failing(f"the adapter {adapter}, as a folder or from the Hugging Face hub"):
+            folder = Path(snapshot_download(adapter, allow_patterns=[*ADAPTER_FILES, *_TOKENIZER_FILES]))
+    for name in ADAPTER_FILES:
+        if not (folder / name).is_file():
+            raise InputError(f"model.adapter={adapter} has no {name}. Give a folder from PEFT's save_pretrained.")
+    return folder.resolve()
+
+
+@contextmanager
+def _failing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0][:240]
+        raise InputError(f"Cannot load {what}: {cause} Check the name; a gated model needs `hf auth login`.") from None

@@ -1,0 +1,71 @@
+"""Load a model's weights, from safetensors only."""
+
+import warnings
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoModelForCausalLM
+from transformers.utils.logging import disable_progress_bar
+
+from ..errors import InputError
+from .architectures import SHARE_PREFIXES
+from .hardware import pick_precision
+from .source import ADAPTER_FILES, Source
+
+
+def load_model(source: Source, dtype: torch.dtype, device: torch.device) -> Any:
+    """The model with its adapter, if any, merged in."""
+    disable_progress_bar()
+    model, report = source.load(AutoModelForCausalLM, dtype=dtype, use_safetensors=True, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{source.name} has no weights for {missing[0]}. Save or download the model again.")
+    if source.adapter:
+        model = _merge(model, source)
+    return model.to(device)
+
+
+def load_for_generation(source: Source, dtype: torch.dtype, device: torch.device) -> Any:
+    model = load_model(source, dtype, device)
+    # Given a slice of the hidden states, a frozen output layer would copy its weights once for each row.
+    model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    native = device.type == "cpu" and dtype == torch.bfloat16 and pick_precision(device) == "bf16-mixed"
+    if native and model.config.model_type in SHARE_PREFIXES:  # these never read a layer's weight past its forward
+        for module in model.get_decoder().modules():
+            if type(module) is torch.nn.Linear:
+                _prepack(module)
+    return model
+
+
+def _prepack(linear: torch.nn.Linear) -> None:
+    """Lay the weights out for oneDNN once. Otherwise it does so for every token, which costs most in small batches."""
+    packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
+    linear.weight.data = linear.weight.new_zeros(()).expand_as(linear.weight)  # frees the original, keeps its shape
+    linear.forward = lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, linear.bias, "none", [], "")  # type: ignore
+
+
+def _merge(model: Any, source: Source) -> Any:
+    from peft import PeftConfig, PeftModel
+    from safetensors import safe_open
+
+    assert source.adapter
+    folder = str(source.adapter)
+    try:
+        config = PeftConfig.from_pretrained(folder)
+        if config.is_prompt_learning:
+            raise ValueError("prompt-tuning adapters cannot be merged; use LoRA")
+        # These settings make PEFT import the modules that they name.
+        if getattr(config, "megatron_config", None):
+            raise ValueError("Megatron adapters are not supported")
+        tuned = PeftModel(model, config)
+        with warnings.catch_warnings(action="ignore"):
+            report = tuned.load_adapter(folder, "default", torch_device="cpu")
+        with safe_open(source.adapter / ADAPTER_FILES[1], "pt") as file:
+            if wrong := [*report.missing_keys, *report.unexpected_keys] or (not file.keys() and ["every layer"]):
+                raise ValueError(f"its weights differ from the model's at {wrong[0]}")
+    except (ValueError, RuntimeError, TypeError, KeyError, SafetensorError) as error:
+        cause = " ".join(str(error).split())[:240]
+        raise InputError(
+            f"The adapter in {folder} does not fit {source.name}: {cause}. Set model.name to its base model."
+        ) from None
+    return tuned.merge_and_unload()
