@@ -1,0 +1,13 @@
+"""Grading, signatures, significance and policy metrics."""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {"grade": ".grading", "z_test": ".significance"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `python -m src.eval` loads no module twice."""
+    if name in _EXPORTS:
+        return getattr(import_module(_EXPORTS[name], __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

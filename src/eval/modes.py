@@ -1,0 +1,106 @@
+"""Ask a model in each mode, charge it for every call, and grade what it says."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from ..data.example import Example
+from ..data.prompts import Mode, Prompt, Prompts
+from ..data.trials import Reply
+from ..generation.base import GREEDY, Generator, Request, Sampling, complete
+from ..settings import Settings
+from ..storage import digest
+from .grading import matches, read_answer, split_thinking
+
+_EXTRACTION_TOKENS = 8
+_ESTIMATE_TOKENS = 16
+
+
+class Limits(Settings):
+    """The most tokens in a prompt, and in a reply of each mode. The baselines have `long`'s."""
+
+    prompt: PositiveInt = 4096
+    probe: PositiveInt = 50
+    short: PositiveInt = 32
+    long: PositiveInt = 1024
+
+
+@dataclass(frozen=True)
+class Asker:
+    """Shared by trials and by `Reasoner`, so that a served question is asked as the evaluated ones were."""
+
+    generator: Generator
+    prompts: Prompts
+    limits: Limits
+    sampling: Sampling = GREEDY
+    seed: int = 0
+
+    def ask(self, examples: Sequence[Example], mode: Mode) -> list[Reply]:
+        if mode == "tale":
+            return self._tale(examples)
+        prompts = [self.prompts.ask(example, mode) for example in examples]
+        if mode == "probe":
+            return self._call(prompts, self.limits.probe)
+        if mode == "short":
+            return list(map(_graded, examples, self._call(prompts, self.limits.short)))
+        return self._reason(examples, prompts)
+
+    def _call(self, prompts: Sequence[Prompt], max_tokens: int, how: Literal["set", "greedy"] = "set") -> list[Reply]:
+        if how == "greedy" or not self.sampling.temperature:
+            return complete(self.generator, [Request(prompt, max_tokens) for prompt in prompts])
+        seeds = [int(digest(self.seed, prompt), 16) % 2**31 for prompt in prompts]
+        requests = [
+            Request(prompt, max_tokens, self.sampling, seed) for prompt, seed in zip(prompts, seeds, strict=True)
+        ]
+        return complete(self.generator, requests)
+
+    def _reason(self, examples: Sequence[Example], prompts: Sequence[Prompt]) -> list[Reply]:
+        replies = list(map(_graded, examples, self._call(prompts, self.limits.long)))
+        unclear = [index for index, reply in enumerate(replies) if self._needs_extraction(examples[index], reply)]
+        cue = self.prompts.extraction
+        follow_ups = [
+            replace(prompts[index], think=False, begun=split_thinking(replies[index].text or "")[1], cue=cue)
+            for index in unclear
+        ]
+        for index, extra in zip(unclear, self._call(follow_ups, _EXTRACTION_TOKENS, "greedy"), strict=True):
+            example, first = examples[index], replies[index]
+            letter = read_answer(f"Answer: {extra.text}", "choice", example.choices).answer
+            replies[index] = _charged(_judged(example, first, letter or first.answer), extra)
+        return replies
+
+    def _needs_extraction(self, example: Example, reply: Reply) -> bool:
+        if example.kind != "choice" or reply.cut_off or self.prompts.extract == "never":
+            return False
+        return self.prompts.extract == "always" or not read_answer(reply.text or "", "choice", example.choices).stated
+
+    def _tale(self, examples: Sequence[Example]) -> list[Reply]:
+        """TALE: one call estimates a token budget, and a second is asked to reason within it."""
+        estimates = self._call([self.prompts.ask(e, "tale_estimate") for e in examples], _ESTIMATE_TOKENS, "greedy")
+        prompts = []
+        for example, estimate in zip(examples, estimates, strict=True):
+            found = re.search(
+                r"(?:\[\[|budget\W*|^\s*(?=\d+\W*(?:tokens\W*)?$))([1-9]\d{0,5})", estimate.text or "", re.I
+            )
+            budget = min(int(found[1]), self.limits.long) if found else self.prompts.tale_default
+            prompts.append(self.prompts.ask(example, "tale", budget))
+        return list(map(_charged, self._reason(examples, prompts), estimates))
+
+
+def _graded(example: Example, reply: Reply) -> Reply:
+    """A cut-off reply has no answer: its last number or letter is wherever the limit happened to fall."""
+    if reply.cut_off:
+        return replace(reply, correct=False if example.answers else None)
+    return _judged(example, reply, read_answer(reply.text or "", example.kind, example.choices).answer)
+
+
+def _judged(example: Example, reply: Reply, answer: str | None) -> Reply:
+    correct = matches(answer, example.answers, example.kind, example.choices) if example.answers else None
+    return replace(reply, answer=answer, parsed=answer is not None, correct=correct)
+
+
+def _charged(reply: Reply, extra: Reply) -> Reply:
+    prompt_tokens = None if reply.prompt_tokens is None else reply.prompt_tokens + (extra.prompt_tokens or 0)
+    return replace(reply, tokens=reply.tokens + extra.tokens, prompt_tokens=prompt_tokens)

@@ -1,0 +1,1 @@
+"""Routers, in NumPy and scikit-learn."""

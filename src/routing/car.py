@@ -1,0 +1,51 @@
+"""CAR's two rules on the short answer's perplexity."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..data.trials import Trial
+from ..eval.significance import Floats
+from .router import ALWAYS_LONG, ALWAYS_SHORT, Fit
+from .scorers import PerplexityScorer, ends_known
+
+
+def _perplexities(trials: Sequence[Trial]) -> tuple[PerplexityScorer, Floats]:
+    replies = [trial.replies["short"] for trial in trials]
+    scorer = PerplexityScorer(with_end=ends_known(replies))
+    return scorer, scorer.score(replies)
+
+
+def fit_quantile(trials: Sequence[Trial], quantile: float) -> Fit:
+    scorer, scores = _perplexities(trials)
+    return Fit(scorer, scores, float(np.quantile(scores, quantile)))
+
+
+def fit_car(trials: Sequence[Trial]) -> Fit:
+    scorer, scores = _perplexities(trials)
+    correct = np.array([bool(trial.replies["short"].correct) for trial in trials])
+    return Fit(scorer, scores, *crossing(scores[correct], scores[~correct]))
+
+
+def crossing(right: Floats, wrong: Floats) -> tuple[float, str]:
+    """The PPL at which log P(right | PPL) - log P(wrong | PPL) falls through zero, with a Gaussian for each class.
+
+    The log-odds are a·x² + b·x + c. Their other root would send the surest answers to reasoning, or the least sure
+    to short. Without a falling root the policy is constant, and the second value says why.
+    """
+    by_prior = ALWAYS_SHORT if len(right) > len(wrong) else ALWAYS_LONG
+    if not len(right) or not len(wrong):
+        return by_prior, f"Every calibration short answer was {'right' if len(right) else 'wrong'}."
+    (m1, v1), (m0, v0) = ((float(part.mean()), float(part.var())) for part in (right, wrong))
+    if min(v0, v1) < 1e-24:
+        return by_prior, "The PPL of right or of wrong answers does not vary."
+    if m0 <= m1:
+        return by_prior, "Wrong answers have no higher PPL than right ones."
+    gap = m0 - m1  # x is measured from the right answers' mean, which keeps the terms small
+    a, b = (1 / v0 - 1 / v1) / 2, -gap / v0
+    c = gap**2 / (2 * v0) + math.log(len(right) / len(wrong)) + math.log(v0 / v1) / 2
+    if b * b <= 4 * a * c:
+        return ALWAYS_SHORT if a > 0 else ALWAYS_LONG, "The odds of a right answer never cross one half."
+    root = m1 + 2 * c / (math.sqrt(b * b - 4 * a * c) - b)
+    return (root, "") if root >= 1 else (ALWAYS_LONG, "A right answer is less likely than not at every PPL.")

@@ -1,0 +1,116 @@
+"""Fitted scorers: each reads one reply of a question and gives a number that is higher where reasoning is due."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit
+
+from ..data.trials import Reply
+from ..errors import InputError
+from ..eval.signature import probabilities, spearman
+from ..eval.significance import Floats
+from ..settings import Settings
+
+_WORST = -50.0  # servers write -9999 for "next to nothing"; this also stands for an empty reply
+
+
+def ends_known(replies: Sequence[Reply]) -> bool:
+    """Whether every reply that ended has its end token's log-probability."""
+    ended = [reply for reply in replies if not reply.cut_off]
+    return bool(ended) and all(reply.end_logprob is not None for reply in ended)
+
+
+def token_logprobs(reply: Reply, with_end: bool) -> list[float]:
+    if reply.logprobs is None:
+        raise InputError("A reply has no `logprobs`, which the router reads. Log them, or set router=none.")
+    if with_end and reply.end_logprob is None and not reply.cut_off:
+        raise InputError(
+            "The router was fitted with the end token's log-probability, and a reply has none. "
+            "Fit it with the engine that will serve it, or give `end_logprob` in all trials or in none."
+        )
+    end = [reply.end_logprob] if with_end and reply.end_logprob is not None else []
+    return [min(0.0, max(_WORST, value)) for value in (*reply.logprobs, *end)] or [_WORST]
+
+
+def perplexity(reply: Reply, with_end: bool) -> float:
+    """CAR's uncertainty: PPL = exp(-(1/T) Σ log p_t)."""
+    logprobs = token_logprobs(reply, with_end)
+    return math.exp(-math.fsum(logprobs) / len(logprobs))
+
+
+class PerplexityScorer(Settings):
+    kind: Literal["perplexity"] = "perplexity"
+    needs: ClassVar[Literal["short"]] = "short"
+    with_end: bool
+
+    def score(self, replies: Sequence[Reply]) -> Floats:
+        return np.array([perplexity(reply, self.with_end) for reply in replies])
+
+
+class Features(Settings):
+    """What the gain router reads from a short reply. All of it is known when a request is served."""
+
+    with_end: bool
+    with_prompt: bool  # the prompt's length, which a trials file may lack
+
+    def of(self, replies: Sequence[Reply]) -> Floats:
+        rows = []
+        for reply in replies:
+            logprobs = token_logprobs(reply, self.with_end)
+            ranked, size, total = sorted(logprobs), len(logprobs), math.fsum(logprobs)
+            if self.with_prompt and reply.prompt_tokens is None:
+                raise InputError("The router reads `prompt_tokens`, and a reply has none. Give them always or never.")
+            levels = (total, total / size, ranked[0], ranked[size // 4], ranked[size // 2], logprobs[0])
+            rows.append(
+                [
+                    *(math.log(1e-4 - level) for level in levels),  # spreads out the near-certain replies
+                    math.exp(total),
+                    math.exp(ranked[0]),
+                    math.log(size),
+                    reply.cut_off or not reply.parsed,
+                    math.log1p(reply.prompt_tokens or 0) if self.with_prompt else 0.0,
+                ]
+            )
+        return np.array(rows, dtype=float)
+
+
+class Logistic(Settings):
+    weights: list[float]
+    bias: float
+
+    def probability(self, features: Floats) -> Floats:
+        return np.asarray(expit((features * self.weights).sum(1) + self.bias))
+
+
+class GainScorer(Settings):
+    """P(long is right) - P(short is right)."""
+
+    kind: Literal["gain"] = "gain"
+    needs: ClassVar[Literal["short"]] = "short"
+    features: Features
+    short: Logistic
+    long: Logistic
+
+    def score(self, replies: Sequence[Reply]) -> Floats:
+        features = self.features.of(replies)
+        return self.long.probability(features) - self.short.probability(features)
+
+
+class SignatureScorer(Settings):
+    """Dynamic CoT's probability that long is the one right mode (Token Signature, Eq. 9)."""
+
+    kind: Literal["signature"] = "signature"
+    needs: ClassVar[Literal["probe"]] = "probe"
+    window: int
+    model: Logistic
+    undefined: float  # the score of a probe without a signature: the share of long labels
+
+    def score(self, replies: Sequence[Reply]) -> Floats:
+        rhos = spearman(probabilities(replies, self.window))
+        return np.where(np.isnan(rhos), self.undefined, self.model.probability(np.nan_to_num(rhos)[:, None]))
+
+
+Scorer = Annotated[PerplexityScorer | GainScorer | SignatureScorer, Field(discriminator="kind")]
