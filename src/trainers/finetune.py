@@ -1,0 +1,120 @@
+"""Fine-tune a model on trees, and save a plain PEFT adapter or a plain model."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.callbacks import TQDMProgressBar
+from peft import LoraConfig, get_peft_model
+from peft.helpers import disable_input_dtype_casting
+
+from ..data.trees import Tree
+from ..models.architectures import shares_prefixes
+from ..models.hardware import DTYPES, pick_precision
+from ..models.source import Source
+from ..models.weights import load_model
+from ..storage import write_json
+from .batching import TreeData, plan_epochs
+from .checkpoints import Checkpoints, restore
+from .module import Record, Student
+from .ranks import Ranks
+from .settings import FinetuneSettings, OptimizerSettings, TrainerSettings
+
+_MICRO_BATCH_TOKENS = {"cuda": 4096}  # elsewhere 512, which stays within a processor's cache
+
+
+def finetune(
+    source: Source,
+    train: Sequence[Tree],
+    validation: Sequence[Tree],
+    settings: FinetuneSettings,
+    optimizer: OptimizerSettings,
+    trainer: TrainerSettings,
+    seed: int,
+    ranks: Ranks,
+    out: Path,
+    log: Callable[[Record], None],
+) -> None:
+    """Write `weights/` and `history.json` into `out`, continuing from a checkpoint there."""
+    precision = pick_precision(ranks.device, trainer.precision)
+    lora = settings.method == "lora"
+    model = load_model(source, DTYPES[precision] if lora else torch.float32, torch.device("cpu")).train()
+    torch.manual_seed(seed)
+    saved = _add_lora(model, source, settings) if lora else model
+
+    def record(entry: Record) -> None:
+        history.append(entry)
+        log(entry)
+
+    epochs = plan_epochs(
+        len(train), settings.batch_size, trainer.max_epochs, seed, trainer.max_steps, trainer.limit_train_batches
+    )
+    student = Student(model, optimizer, sum(map(len, epochs)), seed, record)
+    checkpoint = out / "checkpoint.pt"
+    history = restore(checkpoint, student)
+    for entry in history:
+        log(entry)
+    done = student.first_step
+    while epochs and done >= len(epochs[0]):
+        done -= len(epochs.pop(0))
+    if epochs:
+        longest = max(length for tree in (*train, *validation) for length in tree.lengths)
+        data = TreeData(
+            train,
+            validation,
+            [epochs[0][done:], *epochs[1:]],
+            packed=settings.share_prefix and shares_prefixes(model.config, longest),
+            tokens=settings.micro_batch_tokens or _MICRO_BATCH_TOKENS.get(ranks.device.type, 512),
+            rank=ranks.rank,
+            ranks=ranks.size,
+            at_least=trainer.accumulate_grad_batches,
+        )
+        checkpoints = Checkpoints(checkpoint, student, history, settings.checkpoint_seconds)
+        own = {"accelerator": ranks.device.type, "precision": precision, "max_epochs": len(epochs)}
+        lightning = _trainer(trainer, checkpoints, accumulate_grad_batches=data.accumulate, default_root_dir=out, **own)
+        # Autocast settles the adapter's input type; PEFT's own cast would copy every activation to float32 and back.
+        with warnings.catch_warnings(), disable_input_dtype_casting(model) if lora else nullcontext():
+            warnings.filterwarnings("ignore", ".*(many workers|LeafSpec|in eval mode)")
+            lightning.fit(student, datamodule=data)
+    if ranks.rank == 0:
+        if lora:
+            saved.save_pretrained(out / "weights", save_embedding_layers=False)
+            (out / "weights" / "README.md").unlink(missing_ok=True)  # PEFT's blank model card
+        else:
+            saved.save_pretrained(out / "weights")
+            source.chat().tokenizer.save_pretrained(out / "weights")
+        write_json(out / "history.json", history)
+        checkpoint.unlink(missing_ok=True)
+
+
+def _trainer(settings: TrainerSettings, checkpoints: Checkpoints, **own: Any) -> Trainer:
+    defaults: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False}
+    planned: dict[str, Any] = {"max_steps": -1, "limit_train_batches": None}  # the epochs' plan holds these two limits
+    return Trainer(
+        **defaults | settings.model_dump() | planned | own,
+        callbacks=[checkpoints, TQDMProgressBar()] if settings.enable_progress_bar else [checkpoints],
+        reload_dataloaders_every_n_epochs=1,
+        use_distributed_sampler=False,
+        enable_checkpointing=False,
+        logger=False,
+    )
+
+
+def _add_lora(model: Any, source: Source, settings: FinetuneSettings) -> Any:
+    """Put LoRA layers into `model`, and return the wrapper that saves them."""
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=settings.rank,
+        lora_alpha=settings.alpha,
+        lora_dropout=settings.dropout,
+        target_modules="all-linear",
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")
+        tuned = get_peft_model(model, config, revision=source.revision)
+    config.target_modules = sorted(config.target_modules or ())  # a set would be saved in a new order each time
+    return tuned
