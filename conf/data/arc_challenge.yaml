@@ -1,0 +1,4 @@
+sets:
+  arc_challenge:
+    preset: arc
+    options: {part: challenge}

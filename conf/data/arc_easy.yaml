@@ -1,0 +1,4 @@
+sets:
+  arc_easy:
+    preset: arc
+    options: {part: easy}

@@ -1,0 +1,3 @@
+sets:
+  commonsenseqa:
+    preset: commonsenseqa

@@ -1,0 +1,4 @@
+sets:
+  contexthub_abductive:
+    preset: contexthub
+    options: {logic: abductive}

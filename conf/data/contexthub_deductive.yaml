@@ -1,0 +1,4 @@
+sets:
+  contexthub_deductive:
+    preset: contexthub
+    options: {logic: deductive}

@@ -1,0 +1,3 @@
+sets:
+  folio:
+    preset: folio

@@ -1,0 +1,3 @@
+sets:
+  gpqa:
+    preset: gpqa

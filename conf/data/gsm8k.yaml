@@ -1,0 +1,3 @@
+sets:
+  gsm8k:
+    preset: gsm8k

@@ -1,0 +1,3 @@
+sets:
+  lsat:
+    preset: lsat

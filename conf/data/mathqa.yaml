@@ -1,0 +1,3 @@
+sets:
+  mathqa:
+    preset: mathqa

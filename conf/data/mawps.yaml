@@ -1,0 +1,3 @@
+sets:
+  mawps:
+    preset: mawps

@@ -1,0 +1,3 @@
+sets:
+  multiarith:
+    preset: multiarith

@@ -1,0 +1,3 @@
+sets:
+  musr:
+    preset: musr

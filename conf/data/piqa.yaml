@@ -1,0 +1,3 @@
+sets:
+  piqa:
+    preset: piqa

@@ -1,0 +1,3 @@
+sets:
+  siqa:
+    preset: siqa

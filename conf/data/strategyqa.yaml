@@ -1,0 +1,3 @@
+sets:
+  strategyqa:
+    preset: strategyqa

@@ -1,0 +1,3 @@
+sets:
+  svamp:
+    preset: svamp

@@ -1,0 +1,3 @@
+name: wandb
+project: cotwise
+entity: null

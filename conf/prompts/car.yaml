@@ -1,0 +1,56 @@
+# CAR's two instructions, and the baselines' prompts. `{n}` stands for a limit.
+short: Please directly output the answer
+long: Please output the reasoning process before outputting the answer
+shots: 0
+extraction: So the best answer letter choice is
+extract: unstated
+tale_estimate: "Estimate how few tokens a complete, reasoned answer needs. Reply only as: Budget: [[number]]"
+tale: Let's think step by step and use less than {n} tokens.
+tale_default: 50
+draft: "Think step by step, but keep each step to five words at most. End with the line Answer: <answer>"
+concise: Let's think step by step and limit the answer length to {n} words.
+concise_words: 45
+# For few-shot reasoning and Chain of Draft. Model-written for cotwise, and taken from no benchmark.
+demonstrations:
+  number:
+    - question: A ferry carries 14 cars a trip. It makes 3 full trips and one with 5 cars. How many cars cross?
+      rationale: The full trips carry 3 * 14 = 42 cars. With the last trip that is 42 + 5 = 47.
+      draft: 3 * 14 = 42; 42 + 5 = 47
+      answer: "47"
+    - question: A baker has 50 rolls, keeps 2 and packs the rest in bags of 6. How many bags does she fill?
+      rationale: She packs 50 - 2 = 48 rolls. In bags of 6 that makes 48 / 6 = 8 bags.
+      draft: 50 - 2 = 48; 48 / 6 = 8
+      answer: "8"
+    - question: A rope of 30 metres is cut in half, and 4 metres are cut from one half. How long is that piece now?
+      rationale: Each half is 30 / 2 = 15 metres. Cutting off 4 leaves 15 - 4 = 11 metres.
+      draft: 30 / 2 = 15; 15 - 4 = 11
+      answer: "11"
+  choice:
+    - question: A wet towel must dry as fast as it can. Where should it go?
+      choices: [in a closed box, on a line in the wind, under a mattress]
+      rationale: Water evaporates faster in moving air. A box or a mattress traps the moisture, and a line does not.
+      draft: Moving air speeds evaporation; line has wind
+      answer: B
+    - question: Every key on the ring is brass. This key is steel. Is it on the ring?
+      choices: ["Yes", It cannot be told, "No"]
+      rationale: If it were on the ring it would be brass. It is steel, so it is not on the ring.
+      draft: Ring keys are brass; this is steel
+      answer: C
+    - question: Could a person walk a mile within one hour?
+      choices: ["True", "False"]
+      rationale: People walk about three miles an hour, so a mile takes about twenty minutes.
+      draft: Three miles hourly; twenty minutes
+      answer: A
+  text:
+    - question: Which day comes three days after the day before Friday?
+      rationale: The day before Friday is Thursday. Three days later it is Sunday.
+      draft: Before Friday, Thursday; plus three
+      answer: Sunday
+    - question: The oak is taller than the elm, and the ash is shorter than the elm. Which tree is the shortest?
+      rationale: From tall to short, the order is oak, elm, ash.
+      draft: Oak, elm, ash
+      answer: ash
+    - question: You face north and turn right twice. Which way do you face?
+      rationale: One right turn from north faces east, and a second faces south.
+      draft: North, east, south
+      answer: south

@@ -1,0 +1,4 @@
+name: quantile
+quantile: 0.75 # CAR's pilot
+budget: null
+max_loss: null

@@ -1,0 +1,1 @@
+"""Stages, and the runner that caches them."""

@@ -1,0 +1,130 @@
+"""The typed form of the whole config. Everything is checked here, before any data or model is read."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+
+from ..data.prompts import Mode, Prompts
+from ..data.sources import DataSettings
+from ..errors import InputError
+from ..eval.modes import Limits
+from ..generation.base import Sampling
+from ..generation.server import ServerSettings
+from ..routing.methods import Car, Method, RouterSettings, Signature
+from ..settings import Settings, explain
+from ..trainers.settings import FinetuneSettings, OptimizerSettings, TrainerSettings
+from ..trainers.tracking import LoggerSettings
+
+
+class ModelSettings(ServerSettings):
+    name: str | None = None
+    revision: str | None = None
+    adapter: str | None = None
+
+
+class GenerationSettings(Settings):
+    batch_size: PositiveInt = 64
+    batch_tokens: PositiveInt = 65536
+
+
+class Config(Settings):
+    name: str = Field(pattern=r"^[\w.-]+$")
+    seed: NonNegativeInt
+    run_dir: Path | None
+    cache_dir: Path
+    dry_run: bool
+    trials: Path | None
+    model: ModelSettings
+    data: DataSettings
+    prompts: Prompts
+    limits: Limits
+    modes: tuple[Mode, ...] = Field(min_length=1)
+    sampling: Sampling
+    generation: GenerationSettings
+    finetune: FinetuneSettings
+    optimizer: OptimizerSettings
+    trainer: TrainerSettings
+    router: RouterSettings
+    window: int = Field(ge=2)
+    per_benchmark: bool
+    voters: tuple[str, ...]
+    logger: LoggerSettings
+
+    @property
+    def trains(self) -> bool:
+        return self.finetune.method != "none" and not self.trials
+
+    @property
+    def graded(self) -> bool:
+        return set(self.modes) != {"probe"}
+
+    @property
+    def fits_on_train(self) -> bool:
+        return isinstance(self.router, Car) and self.router.fit_on == "train"
+
+    @property
+    def needs_logprobs(self) -> bool:
+        return "probe" in self.modes or (isinstance(self.router, Method) and not self.voters)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Config":
+        router, model, live = self.router, self.model, not self.trials
+        routes = live and self.graded and isinstance(router, Method) and not self.voters
+        window = max(self.window, router.window if isinstance(router, Signature) else 0)
+        conflicts = {
+            "modes: give both short and long, or [probe] alone": self.graded and not {"short", "long"} <= {*self.modes},
+            "modes=[probe] grades nothing; use `cotwise eval`": self.trains and not self.graded,
+            "router=signature reads the probe; add it to modes": routes
+            and router.name == "signature"
+            and "probe" not in self.modes,
+            f"a window of {window} needs limits.probe={window} or more": live and window > self.limits.probe,
+            "model.adapter is evaluated, not trained; use `cotwise eval`": self.trains and model.adapter,
+            "a model on a server cannot be trained; use `cotwise eval`": self.trains and model.base_url,
+            "model.base_url needs model.name, the model's name on that server": model.base_url and not model.name,
+            "a server loads its own adapter; leave out model.adapter": model.base_url and model.adapter,
+            "a server needs one process; set trainer.devices=1 and raise model.concurrency": model.base_url
+            and self.trainer.devices != 1,
+            "router.fit_on=train needs a run that trains": live and self.fits_on_train and not self.trains,
+            "voters vote with router=signature, on short and long replies": self.voters
+            and (router.name != "signature" or not self.graded),
+            "voters decide at one half; leave out router.budget and router.max_loss": self.voters
+            and isinstance(router, Method)
+            and (router.budget or router.max_loss),
+            "with trials=FILE, each of voters must be a trials file or a run folder": not live
+            and not all(map(trials_of, self.voters)),
+            "sampling.top_k needs a sampling.temperature above 0": self.sampling.top_k
+            and not self.sampling.temperature,
+            "trials=FILE replaces the questions; leave out data": not live and (self.data.sets or self.data.paths()),
+        }
+        if problem := next((text for text, found in conflicts.items() if found), None):
+            raise ValueError(problem)
+        return self
+
+    def effects(self) -> dict[str, Any]:
+        """The settings that can change a result: not where it runs, how fast, or who is told."""
+        settings = self.model_dump(
+            mode="json", exclude={"name", "run_dir", "cache_dir", "dry_run", "generation", "logger"}
+        )
+        settings["model"] = self.model.model_dump(include={"name", "revision", "adapter", "base_url"})
+        settings |= {"finetune": self.finetune.effects(), "trainer": self.trainer.effects()}
+        if not self.trains:
+            settings |= {
+                "finetune": {"method": "none"},
+                "optimizer": {},
+                "trainer": {"precision": self.trainer.precision},
+            }
+        return settings
+
+
+def trials_of(voter: str) -> Path | None:
+    """The trials file that a voter names, or None if it names a model."""
+    path = Path(voter).expanduser()
+    return path if path.suffix == ".jsonl" else path / "trials.jsonl" if (path / "trials.jsonl").is_file() else None
+
+
+def parse_config(values: Any) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}.") from None

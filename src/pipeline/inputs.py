@@ -1,0 +1,97 @@
+"""Read and check everything that a run needs, before any long work."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ..data.chat import Chat
+from ..data.example import Example
+from ..data.prompts import Mode
+from ..data.sources import SPLITS, load_splits
+from ..data.splits import Splits, sample
+from ..data.trees import Tree, encode
+from ..data.trials import Trial, assign_splits, read_trials
+from ..errors import InputError
+from ..eval.grading import matches, read_answer
+from ..models.source import Source, context_window, find_model
+from ..storage import digest, files_digest
+from .config import Config, trials_of
+
+_VALIDATION_ROWS = 64
+
+
+@dataclass
+class Inputs:
+    splits: Splits = field(default_factory=Splits)
+    source: Source | None = None  # None for a server or a trials file
+    chat: Chat | None = None
+    train: list[Tree] = field(default_factory=list)
+    validation: list[Tree] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)  # of a trials file
+    voters: dict[str, Source | list[Trial]] = field(default_factory=dict)
+    contents: list[object] = field(default_factory=list)  # hashes of all of it
+
+    def counts(self) -> dict[str, int]:
+        sizes = Counter(trial.split for trial in self.trials) or {
+            name: len(getattr(self.splits, name)) for name in SPLITS
+        }
+        return {f"{name} rows": sizes[name] for name in SPLITS if sizes[name]} | dict(+self.splits.counts)
+
+
+def gather(config: Config) -> Inputs:
+    inputs = Inputs()
+    share = config.data.calibration_share or 0.5
+    if config.trials:
+        inputs.trials = assign_splits(read_trials(config.trials.expanduser()), share, config.data.seed)
+        inputs.contents.append(files_digest([config.trials.expanduser()]))
+    else:
+        inputs.splits = load_splits(config.data, config.trains, config.graded)
+        if not config.model.base_url:
+            inputs.source = find_model(config.model.name, config.model.revision, config.model.adapter)
+            inputs.chat = inputs.source.chat()
+            _fit_to_model(inputs, inputs.chat, context_window(inputs.source.config()), config)
+        inputs.contents += [
+            inputs.source and inputs.source.identity,
+            *(digest(getattr(inputs.splits, s)) for s in SPLITS),
+        ]
+    for name in config.voters:
+        if path := trials_of(name):
+            inputs.voters[name] = assign_splits(read_trials(path), share, config.data.seed)
+            inputs.contents.append(files_digest([path]))
+        else:
+            inputs.voters[name] = source = find_model(name)
+            inputs.contents.append(source.identity)
+    return inputs
+
+
+def _fit_to_model(inputs: Inputs, chat: Chat, window: int, config: Config) -> None:
+    splits, prompts, limits = inputs.splits, config.prompts, config.limits
+    limit = min(limits.prompt, window - 1)
+    for name in SPLITS:
+        examples = getattr(splits, name)
+        modes: Sequence[Mode] = ("short", "long") if name == "train" else config.modes
+        kept = [e for e in examples if chat.fits((prompts.ask(e, mode) for mode in modes), limit)]
+        if examples and not kept:
+            raise InputError(
+                f"Every {name} prompt is longer than {limit} tokens. Raise limits.prompt, or shorten them."
+            )
+        splits.counts[f"{name} rows dropped: prompt longer than {limit} tokens"] = len(examples) - len(kept)
+        setattr(splits, name, kept)
+    if not config.trains:
+        return
+    splits.train = [_without_false_rationale(example, splits.counts) for example in splits.train]
+    inputs.train = encode(splits.train, chat, prompts, limits.short, limits.long, window, splits.counts)
+    held_out = sample(splits.calibration, _VALIDATION_ROWS, config.data.seed)
+    inputs.validation = encode(held_out, chat, prompts, limits.short, limits.long, window, Counter())
+    if not inputs.train or not inputs.validation:
+        raise InputError(f"No answer fits in limits.short={limits.short} tokens, so none can be trained. Raise it.")
+
+
+def _without_false_rationale(example: Example, counts: Counter[str]) -> Example:
+    """A rationale that ends by stating another answer is dropped, never relabelled with the gold one."""
+    if example.rationale and example.kind != "text":
+        reading = read_answer(example.rationale.rpartition("\n")[2], example.kind, example.choices)
+        if reading.stated and not matches(reading.answer, example.answers, example.kind, example.choices):
+            counts["rationales dropped: they state another answer"] += 1
+            return replace(example, rationale=None)
+    return example

@@ -1,0 +1,68 @@
+"""Run a stage once: its output is cached by cause, and published by rename."""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..storage import digest
+from ..trainers.ranks import Ranks
+
+
+def acquired(path: Path) -> FileLock:
+    """A lock that the caller releases. It dies with its process, so a kill leaves none behind."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        print(f"Waiting for another run that holds {path}", file=sys.stderr)
+        lock.acquire()
+    return lock
+
+
+@dataclass(frozen=True)
+class Runner:
+    cache_dir: Path
+    ranks: Ranks
+
+    def run(self, name: str, causes: object, work: Callable[[Path], None]) -> Path:
+        """The folder that `work` filled. `causes` are the stage's code version, settings and input contents.
+
+        Every rank calls `work` with the same draft folder, which holds whatever a killed run left there. Ranks wait
+        for each other by watching files, never in a collective that could time out.
+        """
+        done = self.cache_dir / f"{name}-{digest(causes)}"
+        draft = done.with_suffix(".partial")
+        signs = [draft / f".{self.ranks.launch}-{rank}" for rank in range(self.ranks.size)]
+        if self.ranks.rank > 0:
+            self._wait(lambda: done.exists() or signs[0].exists())
+            if not done.exists():
+                work(draft)
+                signs[self.ranks.rank].touch()
+                self._wait(done.exists)
+            return done
+        self.cache_dir.mkdir(parents=True, exist_ok=True)
+        lock = acquired(done.with_suffix(".lock"))
+        try:
+            if done.exists():
+                print(f"Reusing {done}", file=sys.stderr)
+                return done
+            draft.mkdir(exist_ok=True)
+            signs[0].touch()
+            work(draft)
+            self._wait(lambda: all(sign.exists() for sign in signs))
+            for leftover in draft.glob(".*"):
+                leftover.unlink()
+            draft.rename(done)
+        finally:
+            lock.release()
+        return done
+
+    def _wait(self, ready: Callable[[], bool]) -> None:
+        while not ready():
+            if self.ranks.orphaned and not ready():
+                raise SystemExit(1)
+            time.sleep(0.2)

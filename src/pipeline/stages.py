@@ -1,0 +1,106 @@
+"""The stages that run a model. Raise a stage's version when its code would give another result."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from ..data.example import Example
+from ..data.prompts import Mode, question_text
+from ..data.trials import Reply, Trial, read_trials, write_trials
+from ..eval.modes import Asker
+from ..generation.base import Generator
+from ..generation.cache import CachedGenerator
+from ..generation.server import ServerGenerator
+from ..models.hardware import DTYPES, memory_of, pick_device, pick_precision, require_fit
+from ..models.source import Source, find_model
+from ..storage import digest
+from .config import Config
+from .inputs import Inputs
+from .runner import Runner
+
+VERSIONS = {"finetune": 1, "trials": 1}
+History = list[dict[str, float]]
+Plan = Mapping[str, tuple[Sequence[Example], Sequence[Mode]]]  # by split: its questions, and the modes to ask them in
+
+
+def check_memory(config: Config, source: Source, trains: bool) -> None:
+    device = pick_device(config.trainer.accelerator)
+    full = trains and config.finetune.method == "full"
+    require_fit(source.config(), pick_precision(device, config.trainer.precision), full, memory_of(device))
+
+
+def tuned_model(
+    runner: Runner, config: Config, inputs: Inputs, source: Source, log: Callable[[dict[str, float]], None]
+) -> tuple[Source, History]:
+    """Fine-tune, or find that it is done. Either way `log` gets every loss."""
+    trained = False
+
+    def work(out: Path) -> None:
+        from ..trainers.finetune import finetune
+
+        nonlocal trained
+        trained = True
+        check_memory(config, source, trains=True)
+        settings = (config.finetune, config.optimizer, config.trainer, config.seed)
+        finetune(source, inputs.train, inputs.validation, *settings, runner.ranks, out, log)
+
+    tokens = [
+        digest(list(tree.prefix), [(list(b.prompt), list(b.reply)) for b in tree.branches])
+        for tree in (*inputs.train, *inputs.validation)
+    ]
+    settings = (config.finetune.effects(), config.optimizer, config.trainer.effects(), config.seed)
+    folder = runner.run("finetune", (VERSIONS["finetune"], source.identity, tokens, len(inputs.train), settings), work)
+    history: History = json.loads((folder / "history.json").read_bytes())
+    for record in () if trained else history:
+        log(record)
+    if config.finetune.method == "full":
+        return find_model(str(folder / "weights")), history
+    return Source(source.name, source.revision, source.fingerprint, folder / "weights"), history
+
+
+def run_trials(runner: Runner, config: Config, source: Source | None, plan: Plan) -> list[Trial]:
+    """Each rank asks its share of the questions. Without a source, the model is the configured server's."""
+    ranks, model = runner.ranks, config.model
+    identity = (source.identity, config.trainer.precision) if source else (model.base_url, model.name, model.revision)
+    need_logprobs = not source and config.needs_logprobs
+    asked = [(split, example, modes) for split, (examples, modes) in plan.items() for example in examples]
+    asked = list({(example.benchmark, example.id): (split, example, modes) for split, example, modes in asked}.values())
+
+    def work(out: Path) -> None:
+        start = partial(_start, runner, config, source)
+        progress = config.trainer.enable_progress_bar and ranks.rank == 0
+        generator = CachedGenerator(runner.cache_dir / "replies" / digest(*identity), start, progress, need_logprobs)
+        asker = Asker(generator, config.prompts, config.limits, config.sampling, config.seed)
+        mine = asked[ranks.rank :: ranks.size]
+        replies: list[dict[str, Reply]] = [{} for _ in mine]
+        for mode in dict.fromkeys(mode for _, modes in plan.values() for mode in modes):
+            rows = [row for row, (_, _, modes) in enumerate(mine) if mode in modes]
+            generator.label = f"{mode} replies"
+            for row, reply in zip(rows, asker.ask([mine[row][1] for row in rows], mode), strict=True):
+                replies[row][mode] = reply
+        write_trials(
+            out / f"{ranks.rank}-of-{ranks.size}.jsonl",
+            (
+                Trial(e.id, found, split, e.benchmark, e.group, question_text(e), e.answers)
+                for (split, e, _), found in zip(mine, replies, strict=True)
+            ),
+        )
+
+    sampled = (config.sampling, config.seed) if config.sampling.temperature else None
+    causes = (VERSIONS["trials"], identity, need_logprobs, digest(asked), config.prompts, config.limits, sampled)
+    shards = sorted(runner.run("trials", causes, work).glob("*.jsonl"))
+    found = {(trial.benchmark, trial.id): trial for shard in shards for trial in read_trials(shard)}
+    return [found[example.benchmark, example.id] for _, example, _ in asked]
+
+
+def _start(runner: Runner, config: Config, source: Source | None) -> Generator:
+    if not source:
+        return ServerGenerator(config.model.name or "", config.model, config.needs_logprobs)
+    from ..generation.local import LocalGenerator
+    from ..models.weights import load_for_generation
+
+    check_memory(config, source, trains=False)
+    device = runner.ranks.device
+    model = load_for_generation(source, DTYPES[pick_precision(device, config.trainer.precision)], device)
+    return LocalGenerator(model, source.chat(), config.generation.batch_size, config.generation.batch_tokens)

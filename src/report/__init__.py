@@ -1,0 +1,1 @@
+"""report.json, the HTML page, plots and terminal tables."""

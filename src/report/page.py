@@ -1,0 +1,30 @@
+"""Self-contained HTML pages. They hold no script, and all text is escaped."""
+
+import base64
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from .summary import Figures
+from .tables import benchmark_table, policy_table, router_notes, sections
+
+
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.FunctionLoader(lambda name: (files(__package__) / name).read_text(encoding="utf-8"))
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.get_template(template).render(values)
+
+
+def report_page(report: Figures, plots: Mapping[str, bytes]) -> str:
+    return render(
+        "report.html",
+        report=report,
+        plots={name: base64.b64encode(png).decode() for name, png in plots.items()},
+        policies=[
+            policy_table(name, part, report["router"]) for name, part in sections(report).items() if part["policies"]
+        ],
+        benchmarks=benchmark_table(report),
+        router_notes=list(router_notes(report)),
+    )

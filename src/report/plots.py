@@ -1,0 +1,73 @@
+"""The report's plots, as PNG files drawn from report.json alone."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+
+from .summary import Figures
+
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+_MARKERS = {"short": "s", "long": "D", "oracle": "*"}
+
+
+def draw_plots(report: Figures) -> dict[str, bytes]:
+    overall = report["overall"]
+    plots: dict[str, tuple[Any, Callable[[Axes, Figures], None]]] = {
+        "accuracy_against_tokens": (overall["policies"], _trade_off),
+        "perplexity": (overall.get("perplexity"), _perplexity),
+        "token_probabilities": (overall.get("signature", {}).get("curve"), _token_probabilities),
+        "loss": (report["training"], _loss),
+    }
+    drawn = {}
+    with mpl.rc_context(_STYLE):
+        for name, (present, draw) in plots.items():
+            if present:
+                figure = Figure(figsize=(7.2, 3.8), layout="constrained")
+                draw(figure.add_subplot(), report)
+                figure.legend(loc="outside right upper")
+                figure.savefig(png := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
+                drawn[name] = png.getvalue()
+    return drawn
+
+
+def _trade_off(axes: Axes, report: Figures) -> None:
+    policies, curves = report["overall"]["policies"], report["overall"]["curves"]
+    ends = [policies["short"], policies["long"]]
+    axes.plot([p["tokens"] for p in ends], [p["accuracy"] for p in ends], "--", color="grey", label="random")
+    for index, (name, policy) in enumerate(item for item in policies.items() if item[0] != "random"):
+        colour = "black" if name in _MARKERS else f"C{index - len(_MARKERS)}"
+        if name in curves:
+            width = 2.4 if name == report["router"] else 1
+            axes.plot(curves[name]["tokens"], curves[name]["accuracy"], color=colour, linewidth=width)
+        axes.plot(policy["tokens"], policy["accuracy"], _MARKERS.get(name, "o"), color=colour, label=name, markersize=8)
+    axes.set(xlabel="generated tokens a question", ylabel="accuracy", xlim=(0, None))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _perplexity(axes: Axes, report: Figures) -> None:
+    figures = report["overall"]["perplexity"]
+    for name, colour in (("right", "C0"), ("wrong", "C1")):
+        axes.stairs(figures[name]["counts"], figures["edges"], fill=True, alpha=0.55, color=colour, label=name)
+    axes.set(xlabel="PPL of the short answer", ylabel="test questions", xscale="log")
+    plain = FuncFormatter(lambda value, _: f"{value:g}")
+    axes.xaxis.set_major_formatter(plain)
+    axes.xaxis.set_minor_formatter(plain if figures["edges"][-1] < 12 else NullFormatter())
+
+
+def _token_probabilities(axes: Axes, report: Figures) -> None:
+    for index, (name, figures) in enumerate(report["benchmarks"].items()):
+        curve = figures["signature"]["curve"]
+        axes.plot(range(1, len(curve) + 1), curve, "-" if index < 10 else "--", label=f" {name[:24]}")
+    axes.set(xlabel="position in the probe", ylabel="mean token probability")
+
+
+def _loss(axes: Axes, report: Figures) -> None:
+    for key, label, style in (("train/loss", "training", "-"), ("val/loss", "validation", "o")):
+        records = [record for record in report["training"] if key in record]
+        axes.plot([record["step"] for record in records], [record[key] for record in records], style, label=label)
+    axes.set(xlabel="optimizer step", ylabel="loss a token")

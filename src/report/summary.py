@@ -1,0 +1,196 @@
+"""Derive every figure of report.json from a contest."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..data.trials import Trial
+from ..eval import significance as tests
+from ..eval.policies import Curve, Outcomes, mix, oracle
+from ..eval.signature import indicators, predicts
+from ..routing.contest import Contest, by_benchmark, has_logprobs
+from ..routing.scorers import PerplexityScorer, ends_known
+
+FORMAT = 1
+_CURVE_POINTS = 101
+_EXAMPLES = 2  # of each sort
+Figures = dict[str, Any]
+
+
+def summarise(contest: Contest, window: int, seed: int) -> Figures:
+    modes = {mode: Outcomes.of(contest.test, mode) for mode in contest.modes}
+    names = np.array([trial.benchmark for trial in contest.test], dtype=object)
+    benchmarks = {
+        name: _benchmark(contest, modes, np.flatnonzero(names == name), window, seed)
+        for name in by_benchmark(contest.test)
+    }
+    if modes:
+        reasoning = [figures["reasoning"] for figures in benchmarks.values()]
+        for part, p in zip(reasoning, tests.holm([part["mcnemar_p"] for part in reasoning]), strict=True):
+            part |= {"holm_p": p, "verdict": tests.verdict_of(part["gain"], p)}
+    overall = next(iter(benchmarks.values()))
+    if len(benchmarks) > 1:
+        overall = _benchmark(contest, modes, np.arange(len(names)), window, seed)
+    routers = {
+        name: {
+            where or "all": router.model_dump(include={"threshold", "constant", "note"})
+            for where, router in fitted.items()
+        }
+        for name, fitted in contest.fitted.items()
+    }
+    return {
+        "format": FORMAT,
+        "router": contest.chosen,
+        "recommended": contest.recommended,
+        "benchmarks": benchmarks,
+        "overall": overall,
+        "routers": routers,
+        "indicators": _indicator_accuracy(list(benchmarks.values())),
+        "notes": [note for name, part in by_benchmark(contest.test).items() for note in _warnings(name, part)],
+        "examples": _examples(contest),
+    }
+
+
+def _benchmark(contest: Contest, all_modes: dict[str, Outcomes], rows: Any, window: int, seed: int) -> Figures:
+    trials = [contest.test[row] for row in rows]
+    units = [trial.unit for trial in trials]
+    figures: Figures = {"n": len(trials), "groups": len(set(units)), "policies": {}}
+    if has_logprobs(trials, "probe"):
+        figures["signature"] = asdict(indicators([trial.replies["probe"] for trial in trials], window))
+    if not all_modes:
+        return figures
+    modes = {mode: outcomes.at(rows) for mode, outcomes in all_modes.items()}
+    short, long = modes["short"], modes["long"]
+    routed = {name: entry.outcomes.at(rows) for name, entry in contest.routed.items()}
+    share = routed[contest.chosen].long_share.mean() if contest.chosen else 0.5
+    policies = {"short": short, "long": long, "random": mix(short, long, share), "oracle": oracle(short, long)}
+    figures["policies"] = _against_long(policies | modes | routed, units, seed)
+    figures["curves"] = {}
+    for name, entry in contest.routed.items():
+        curve = Curve.of(entry.scores[rows], entry.kept.at(rows), entry.escalated.at(rows))
+        figures["policies"][name]["area_above_random"] = curve.area_above_random(short, long)
+        shown = np.unique(np.linspace(0, len(curve.tokens) - 1, _CURVE_POINTS).round().astype(int))
+        figures["curves"][name] = {"tokens": curve.tokens[shown].tolist(), "accuracy": curve.accuracy[shown].tolist()}
+    figures["reasoning"] = _reasoning(short, long, figures["policies"]["short"]["interval"])
+    if has_logprobs(trials, "short"):
+        figures["perplexity"] = _perplexity(trials, short)
+    return figures
+
+
+def _against_long(policies: dict[str, Outcomes], units: list[str], seed: int) -> Figures:
+    long = policies["long"]
+    columns = [(outcomes.accuracy - long.accuracy, outcomes.tokens) for outcomes in policies.values()]
+    resampled = tests.bootstrap_means(np.vstack(columns).T, units, seed)
+    gaps, tokens = (dict(zip(policies, resampled[:, start::2].T, strict=True)) for start in (0, 1))
+    figures = {}
+    for name, outcomes in policies.items():
+        means = {field: float(values.mean()) for field, values in outcomes._asdict().items()}
+        differences = outcomes.accuracy - long.accuracy
+        is_long = not differences.any() and np.array_equal(outcomes.tokens, long.tokens)
+        figures[name] = {field: None if np.isnan(mean) else mean for field, mean in means.items()} | {
+            "wrong": max(0.0, 1 - means["accuracy"] - means["unparsed"] - means["cut_off"]),
+            "difference": float(differences.mean()),
+            "interval": [0.0, 0.0] if is_long else tests.paired_interval(differences, gaps[name]),
+            "saving": float(_saving(means["tokens"], long.tokens.mean())),
+            "saving_interval": tests.percentile_interval(_saving(tokens[name], tokens["long"])),
+        }
+    return figures
+
+
+def _saving(tokens: Any, long_tokens: Any) -> Any:
+    return (long_tokens - tokens) / np.maximum(long_tokens, 1e-9)
+
+
+def _reasoning(short: Outcomes, long: Outcomes, short_interval: list[float]) -> Figures:
+    """Does reasoning help? `z_verdict` is the paper's test; `verdict` is the paired one."""
+    differences = long.accuracy - short.accuracy
+    only_short, only_long = int((differences < 0).sum()), int((differences > 0).sum())
+    z = tests.z_test(short.accuracy.mean(), long.accuracy.mean(), len(differences))
+    p = tests.mcnemar(only_short, only_long)
+    return {
+        "gain": float(differences.mean()),
+        "interval": [-short_interval[1], -short_interval[0]],
+        "only_short": only_short,
+        "only_long": only_long,
+        "z": z.z,
+        "z_p": z.p,
+        "z_verdict": z.verdict,
+        "mcnemar_p": p,
+        "verdict": tests.verdict_of(differences.mean(), p),
+    }
+
+
+def _perplexity(trials: list[Trial], short: Outcomes) -> Figures:
+    replies = [trial.replies["short"] for trial in trials]
+    values = PerplexityScorer(with_end=ends_known(replies)).score(replies)
+    top = max(1.01, float(np.quantile(values, 0.98)))  # the last bin takes the tail
+    edges = np.geomspace(1, top, 31)
+    figures: Figures = {"edges": edges.tolist()}
+    for name, part in (("right", values[short.accuracy > 0]), ("wrong", values[short.accuracy == 0])):
+        counts = np.histogram(part.clip(1, top), edges)[0].tolist()
+        figures[name] = {"mean": float(part.mean()) if len(part) else None, "counts": counts}
+    return figures
+
+
+def _indicator_accuracy(benchmarks: list[Figures]) -> Figures:
+    """How often each indicator's sign agrees with the z-test, as in the paper's Table 2."""
+    scored = {}
+    for name in ("instance", "aggregated"):
+        hits = [
+            predicts(figures["signature"][name], figures["reasoning"]["z_verdict"])
+            for figures in benchmarks
+            if "reasoning" in figures and figures.get("signature", {}).get(name) is not None
+        ]
+        if hits:
+            scored[name] = {"right": sum(hits), "of": len(hits)}
+    return scored
+
+
+def _warnings(name: str, trials: list[Trial]) -> list[str]:
+    notes = []
+    if len(trials) > 1 and trials[0].gold and len({trial.gold for trial in trials}) == 1:
+        notes.append(
+            f"{name}: every test question has the same answer, so a constant guess scores 100%. Check the key."
+        )
+    for mode in ("short", "long"):
+        replies = [trial.replies[mode] for trial in trials if mode in trial.replies]
+        if (share := sum(reply.cut_off for reply in replies) / len(trials)) > 0.1:
+            notes.append(
+                f"{name}: {share:.0%} of {mode} replies were cut off and count as not right. Raise limits.{mode}."
+            )
+        if (share := sum(not reply.parsed for reply in replies) / len(trials)) > 0.1:
+            notes.append(f"{name}: {share:.0%} of {mode} replies hold no readable answer and count as not right.")
+    if (groups := len({trial.unit for trial in trials})) < 30:
+        notes.append(f"{name}: the test set has only {groups} independent questions or groups; intervals are rough.")
+    return notes
+
+
+def _examples(contest: Contest) -> list[Figures]:
+    """The first few questions of each sort, failures included."""
+    if not contest.modes:
+        return []
+    reasons = contest.routed[contest.chosen].outcomes.long_share if contest.chosen else None
+    seen: Counter[object] = Counter()
+    examples = []
+    for index, trial in enumerate(contest.test):
+        route = None if reasons is None else "long" if reasons[index] else "short"
+        replies = {mode: trial.replies[mode] for mode in ("short", "long")}
+        sort = (route, *(reply.correct for reply in replies.values()))
+        if trial.question and seen[sort] < _EXAMPLES and not seen[sort, trial.benchmark]:
+            seen.update([sort, (sort, trial.benchmark)])
+            shown = {
+                mode: {"text": r.text, "correct": r.correct, "tokens": r.tokens, "cut_off": r.cut_off}
+                for mode, r in replies.items()
+            }
+            examples.append(
+                {
+                    "benchmark": trial.benchmark,
+                    "question": trial.question,
+                    "gold": trial.gold,
+                    "route": route,
+                    "replies": shown,
+                }
+            )
+    return examples

@@ -1,0 +1,42 @@
+"""What a command prints when it ends."""
+
+import sys
+from collections.abc import Collection
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+
+from .summary import Figures
+from .tables import Table, benchmark_table, policy_table, router_notes, sections
+
+_PAGE_ONLY = ("without probe", "prompt tokens", "area above random", "no signature", "z")
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+
+
+def print_table(table: Table, without: Collection[str] = ()) -> None:
+    columns = [name for name in table.columns if name not in without]
+    grid = Grid(title=table.title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(columns):
+        grid.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(
+            *(row.get(name, "") for name in columns), style="bold" if row[columns[0]] == table.marked else None
+        )
+    _console().print(grid)
+
+
+def print_report(report: Figures) -> None:
+    print()
+    for name, figures in reversed(sections(report).items()):
+        if figures["policies"]:
+            print_table(policy_table(name, figures, report["router"]), _PAGE_ONLY)
+    print_table(benchmark_table(report), _PAGE_ONLY)
+    for note in (*report["notes"], *router_notes(report)):
+        print(f"Note: {note}")
+    print()
+    _console().print(report["verdict"]["text"], style="bold", soft_wrap=True)
+    print(*report["verdict"]["details"], sep="\n")

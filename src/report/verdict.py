@@ -1,0 +1,69 @@
+"""Say in plain words what the figures show."""
+
+from typing import Any
+
+from .summary import Figures
+
+_WORTH = 0.05  # a smaller share of the tokens does not pay for running a router
+_PREDICTIONS = {True: "reasoning should help", False: "reasoning should not help"}
+
+
+def points(difference: float, interval: list[float] | None = None) -> str:
+    text = f"{100 * difference + 0:+.1f}"
+    return f"{text} [{100 * interval[0] + 0:+.1f}, {100 * interval[1] + 0:+.1f}]" if interval else text
+
+
+def prediction(indicator: float | None) -> str:
+    return "no prediction" if indicator is None else _PREDICTIONS[indicator > 0]
+
+
+def verdict(report: Figures, max_loss: float | None, budget: float | None) -> dict[str, Any]:
+    """`text` is the headline, and `details` are the sentences under it."""
+    overall, name = report["overall"], report["router"]
+    if not overall["policies"]:
+        parts = [
+            f"{key}: {prediction(b.get('signature', {}).get('aggregated'))}" for key, b in report["benchmarks"].items()
+        ]
+        details = ["This is the sign of Aggregated SC. No answer was graded, so nothing here is measured."]
+        return {"pays": None, "text": f"Predicted from probes. {'; '.join(parts)}.", "details": details}
+    details = [_reasoning(overall)]
+    if report["recommended"]:
+        advice = {"short": "always answer short", "long": "always reason"}.get(report["recommended"])
+        details.append(f"The best choice on the calibration questions: {advice or 'router=' + report['recommended']}.")
+    if not name:
+        return {"pays": None, "text": details[0], "details": details[1:]}
+    pays, text, why = _routing(overall["policies"], name, max_loss, budget)
+    return {"pays": pays, "text": text, "details": [why, *details]}
+
+
+def _reasoning(overall: Figures) -> str:
+    figures = overall["reasoning"]
+    low, high = figures["interval"]
+    size = f"{points(figures['gain'], figures['interval'])} points against short answers on {overall['n']:,} questions"
+    if figures["verdict"] == "none" or low <= 0 <= high:  # the interval allows for groups, and McNemar's test does not
+        return f"Reasoning has no significant effect: {size}. That does not rule out a difference within the interval."
+    return f"Reasoning {'helps' if figures['gain'] > 0 else 'hurts'}: {size}."
+
+
+def _routing(policies: Figures, name: str, max_loss: float | None, budget: float | None) -> tuple[bool, str, str]:
+    router, short, long = policies[name], policies["short"], policies["long"]
+    low, high = router["interval"]
+    change = f"{points(router['difference'])} points [{100 * low:+.1f}, {100 * high:+.1f}]"
+    saves = f"{'saves' if router['saving'] >= 0 else 'adds'} {abs(router['saving']):.0%} of tokens at {change}"
+    facts = (
+        f"The {name} router reasons on {router['long_share']:.0%} of test questions: {router['accuracy']:.1%} right at "
+        f"{router['tokens']:.1f} tokens, against {long['accuracy']:.1%} at {long['tokens']:.1f} when always reasoning "
+        f"and {short['accuracy']:.1%} at {short['tokens']:.1f} when always short."
+    )
+    if not short["accuracy"] and not long["accuracy"]:
+        return False, "Routing does not pay here: neither mode gets any test question right.", facts
+    if router["long_share"] == 0 and router["saving"] > 0 and (budget or high >= -(max_loss or 0)):
+        return False, f"Routing does not pay here: always answer short, which {saves}.", facts
+    cheaper = router["saving"] >= _WORTH and router["saving_interval"][0] > 0
+    holds = bool(budget) or high >= -(max_loss or 0)
+    if (low > 0 or (cheaper and holds)) and router["accuracy"] > short["accuracy"]:
+        return True, f"Routing {saves}.", facts
+    advice = "always answer short" if short["accuracy"] >= long["accuracy"] else "always reason"
+    if 0 < router["long_share"] < 1:
+        facts += f" It {saves}. A bundle follows its router, which calibration chose, unless you pass it a mode."
+    return False, f"Routing does not pay here: {advice}.", facts

@@ -1,0 +1,109 @@
+"""A bundle: weights or their name, the prompts, and a router that is tied to those weights."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from ..data.example import Kind
+from ..data.prompts import Prompts
+from ..errors import InputError
+from ..eval.modes import Limits
+from ..generation.base import Sampling
+from ..models.source import Source, find_model
+from ..routing.router import Router
+from ..settings import Settings, explain
+from ..storage import write_json
+
+FORMAT = 1
+Stored = TypeVar("Stored", bound=Settings)
+
+
+class Manifest(Settings):
+    """bundle.json. It names no server and no key: whoever loads the bundle chooses where questions go."""
+
+    format: Literal[1] = 1
+    holds: Literal["adapter", "model", "name", "server"]  # "name" and "server" hold no weights
+    model: str  # the base model, or the model's name on a server
+    revision: str | None = None
+    prompts: Prompts
+    limits: Limits
+    sampling: Sampling
+    seed: int
+    float32: bool  # trials were told to run in float32, so answers do too
+    kind: Kind  # of the answer to a question without choices
+
+
+class RouterFile(Settings):
+    """router.json."""
+
+    format: Literal[1] = 1
+    weights: str | None  # the identity of the model that it was fitted on; None for a server or a trials file
+    router: Router
+
+
+def write_bundle(folder: Path, router: Router, manifest: Manifest | None, source: Source | None) -> None:
+    """Publish by rename. Without a manifest the model is unknown, and the folder holds the router alone."""
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle") as scratch:
+        draft = Path(scratch) / "bundle"
+        if source and manifest and manifest.holds == "model":
+            shutil.copytree(source.name, draft)
+        draft.mkdir(exist_ok=True)
+        for path in source.adapter_files() if source else ():
+            shutil.copyfile(path, draft / path.name)
+        if manifest:
+            write_json(draft / "bundle.json", manifest)
+        write_json(draft / "router.json", RouterFile(weights=source and source.identity, router=router))
+        if folder.exists():
+            folder.rename(Path(scratch) / "unfinished")
+        draft.rename(folder)
+
+
+def read_router(folder: Path) -> RouterFile:
+    return _read(RouterFile, folder / "router.json")
+
+
+def read_bundle(folder: Path, base_model: str | None = None) -> tuple[Manifest, Router, Source | None]:
+    """`base_model` says where the base model is now, if it has moved."""
+    stored = read_router(folder)
+    if not (folder / "bundle.json").exists():
+        raise InputError(
+            f"{folder} holds a router without a model, as one fitted on a trials file does. "
+            "For a bundle that answers, run `cotwise eval` with model.name and your questions."
+        )
+    manifest = _read(Manifest, folder / "bundle.json")
+    if manifest.holds == "server":
+        return manifest, stored.router, None
+    if manifest.holds == "model":
+        source = find_model(str(folder))
+    else:
+        adapter = str(folder) if manifest.holds == "adapter" else None
+        if not base_model and Path(manifest.model).is_absolute() and not Path(manifest.model).is_dir():
+            raise InputError(f"The base model is no longer in {manifest.model}. Give its place with --base-model.")
+        source = find_model(base_model or manifest.model, manifest.revision, adapter)
+    if source.identity != stored.weights:
+        raise InputError(
+            f"{folder / 'router.json'} was fitted on other weights than those of {source.name} and this bundle. "
+            "Restore them, or fit a new router with `cotwise eval`."
+        )
+    return manifest, stored.router, source
+
+
+def _read(kind: type[Stored], path: Path) -> Stored:
+    try:
+        stored = json.loads(path.read_bytes())
+        if isinstance(stored, dict) and stored.get("format") != FORMAT:
+            raise InputError(
+                f"{path} has format {stored.get('format')}, and this release reads {FORMAT}. Upgrade cotwise."
+            )
+        return kind.model_validate(stored)
+    except OSError:
+        raise InputError(
+            f"{path.parent} is not a bundle: it has no {path.name}. Give a run's `bundle` folder."
+        ) from None
+    except ValueError as error:
+        problem = explain(error) if isinstance(error, ValidationError) else error
+        raise InputError(f"{path} is damaged ({problem}). Restore it, or run the experiment again.") from None
