@@ -1,0 +1,100 @@
+"""The commands, each in a process of its own."""
+
+import json
+
+import pytest
+import torch
+from conftest import QUIET, command, report_of
+from safetensors.torch import load_file
+from tiny import questions, save_model, write_jsonl
+
+from cotwise.data.trials import read_trials
+
+
+def test_car_qwen_runs_to_its_report_on_a_tiny_qwen2_and_small_releases(tmp_path):
+    def rows(split):
+        return questions(12, len(split))
+
+    for split in ("train", "test"):
+        gsm8k = [{"question": r["question"], "answer": f"{r['rationale']}\n#### {r['answer']}"} for r in rows(split)]
+        write_jsonl(tmp_path / "gsm8k" / f"{split}.jsonl", gsm8k)
+    for split in ("dev", "test"):
+        options = "a ) 1 , b ) 2 , c ) 3 , d ) 4 , e ) 5"
+        mathqa = [
+            {
+                "Problem": r["question"],
+                "options": options,
+                "correct": "abcde"[r["answer"] % 5],
+                "Rationale": r["rationale"],
+            }
+            for r in rows(split)
+        ]
+        write_jsonl(tmp_path / "mathqa" / f"{split}.json", mathqa)
+    for split in ("train", "dev"):
+        strategyqa = [
+            {"qid": r["question"], "question": r["question"], "answer": r["answer"] > 3, "facts": [r["rationale"]]}
+            for r in rows(split)
+        ]
+        write_jsonl(tmp_path / "strategyqa" / f"{split}.json", strategyqa)
+    model = save_model(tmp_path / "qwen", "qwen2", max_position_embeddings=160)
+    places = [f"run_dir={tmp_path / 'run'}", f"cache_dir={tmp_path / 'cache'}"]
+    done = command("+experiment=car_qwen", f"model.name={model}", f"data.root={tmp_path}", *places, module="src.train")
+    report = report_of(tmp_path / "run")
+    assert {name: part["n"] for name, part in report["benchmarks"].items()} == {
+        "gsm8k": 12,
+        "mathqa": 12,
+        "strategyqa": 12,
+    }
+    assert report["router"] == "car"
+    assert report["verdict"]["text"] in done.stdout
+    assert {"config.yaml", "trials.jsonl", "report.html", "bundle", "wandb"} < {
+        path.name for path in (tmp_path / "run").iterdir()
+    }
+
+
+def test_two_ranks_give_the_weights_and_trials_of_one(run, small, tmp_path):
+    one = run(*small)
+    # A trailing flag, and a sweep whose second job reuses the ranks.
+    command(
+        "train", *QUIET, *small, "trainer.devices=2", "seed=0,1", "run_dir=two", "cache_dir=cache2", "-m", cwd=tmp_path
+    )
+    two = tmp_path / "two" / one.name
+    assert len(list((tmp_path / "two").iterdir())) == len(list(tmp_path.glob("cache2/trials-*/1-of-2.jsonl"))) == 2
+    torch.testing.assert_close(
+        *(load_file(folder / "bundle" / "adapter_model.safetensors") for folder in (one, two)), atol=2e-4, rtol=0
+    )
+    for first, second in zip(report_of(one)["training"], report_of(two)["training"], strict=True):
+        assert first == pytest.approx(second, abs=1e-4)
+    first, second = (
+        [(t.id, t.replies["long"].text) for t in read_trials(folder / "trials.jsonl")] for folder in (one, two)
+    )
+    assert first == second
+    assert report_of(two)["overall"]["n"] == 7
+    (comparison,) = tmp_path.glob("runs/sweep-*/comparison.json")
+    assert json.loads(comparison.read_text())["rows"][0]["seeds"] == [0, 1]
+
+
+@pytest.mark.parametrize(("study", "runs"), [("window", 5), ("sampling", 6), ("few_shot", 2)])
+def test_the_papers_studies_end_in_one_table(llama, tmp_path, study, runs):
+    path = write_jsonl(tmp_path / "q.jsonl", questions(6))
+    places = [f"run_dir={tmp_path / 'runs'}", f"cache_dir={tmp_path / 'cache'}", f"hydra.sweep.dir={tmp_path}"]
+    command(
+        f"+experiment=signature_{study}",
+        *QUIET,
+        f"model.name={llama}",
+        f"data.test={path}",
+        "limits.long=8",
+        *places,
+        module="src.eval",
+    )
+    rows = json.loads((tmp_path / "comparison.json").read_text())["rows"]
+    assert len({str(row["settings"]) for row in rows}) == runs
+    generated = [path for path in (tmp_path / "cache").glob("trials-*") if path.is_dir()]
+    assert len(generated) == (1 if study == "window" else runs)
+
+
+def test_ask_prints_the_answer(learnt):
+    answer = json.loads(
+        command("ask", learnt[0] / "bundle", "Repeat 3 from box Abc.", "--json", "--mode", "short").stdout
+    )
+    assert (answer["answer"].isdigit(), answer["mode"], answer["tokens"]) == (True, "short", 2)

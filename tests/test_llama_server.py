@@ -1,0 +1,122 @@
+"""The local engine against a real llama-server, on SmolLM2-135M-Instruct in float32."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import suppress
+
+import gguf
+import pytest
+import torch
+from tiny import write_jsonl
+
+from cotwise.data.trials import read_trials
+from cotwise.models.source import find_model
+from cotwise.models.weights import load_model
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTIONS = [
+    {"question": "Ada has 3 pens and buys 4 more. How many pens does she have?", "answer": 7},
+    {"question": "What is 12 times 3?", "answer": 36},
+    {"question": "How many legs does a spider have?", "answer": 8},
+    {"question": "A café sells 20 buns for $2 each. How many dollars does it take?", "answer": 40},
+    {"question": "Which is a fruit?", "choices": ["granite", "pear"], "answer": "B"},
+    {"question": "What colour is snow?", "choices": ["white", "green", "black"], "answer": "A"},
+]
+
+
+def write_gguf(path):
+    source = find_model(NAME)
+    model, tokenizer = load_model(source, torch.float32, torch.device("cpu")), source.chat().tokenizer
+    config, writer = model.config, gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(range(len(tokenizer))))
+    special = tokenizer.added_tokens_decoder
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if i in special else gguf.TokenType.NORMAL for i in range(len(tokenizer))]
+    )
+    writer.add_token_merges(
+        [" ".join(pair) for pair in json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]]
+    )
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(tokenizer.chat_template)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, weight in model.named_parameters():
+        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbouring pairs, not the halves of a head
+            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight.detach().numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+@pytest.fixture
+def server_url(tmp_path):
+    if not shutil.which("llama-server"):
+        pytest.skip("needs llama.cpp's llama-server on PATH")
+    write_gguf(weights := tmp_path / "model.gguf")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    options = f"--host 127.0.0.1 --port {port} -c 2048 -np 4 -t 1 -ctk f32 -ctv f32 -fa off".split()
+    with (
+        (tmp_path / "server.log").open("w") as log,
+        subprocess.Popen(["llama-server", "-m", weights, *options], stdout=log, stderr=log) as server,
+    ):
+        try:
+            for _ in range(600):
+                assert server.poll() is None, (tmp_path / "server.log").read_text()[-2000:]
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+            weights.unlink()
+
+
+def test_greedy_trials_agree(run, server_url, tmp_path):
+    path = write_jsonl(tmp_path / "q.jsonl", QUESTIONS)
+    shared = [
+        f"model.name={NAME}",
+        f"data.test={path}",
+        "finetune.method=none",
+        "prompts=signature",
+        "prompts.extract=never",
+        "window=20",
+        "limits.long=40",
+    ]
+    local, served = (
+        read_trials(run(*shared, *more) / "trials.jsonl") for more in ([], [f"model.base_url={server_url}"])
+    )
+    gaps = []
+    for ours, theirs in zip(local, served, strict=True):
+        for mode, reply in ours.replies.items():
+            other = theirs.replies[mode]
+            assert (other.text.strip(), other.tokens, other.prompt_tokens) == (
+                reply.text.strip(),
+                reply.tokens,
+                reply.prompt_tokens,
+            )
+            assert (other.finish_reason, other.correct) == (reply.finish_reason, reply.correct)
+            pairs = zip(
+                [*reply.logprobs, reply.end_logprob or 0], [*other.logprobs, other.end_logprob or 0], strict=True
+            )
+            gaps += [abs(first - second) for first, second in pairs]
+    print(f"{len(gaps)} log-probabilities, at most {max(gaps):.5f} apart")
+    assert any(reply.end_logprob for trial in served for reply in trial.replies.values())
+    assert max(gaps) < 0.01

@@ -1,0 +1,60 @@
+"""A quick form of benchmarks/max_loss.py, and the bound itself against exact probabilities."""
+
+import re
+import runpy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from scipy import stats
+from tiny import three_kinds
+
+from cotwise.routing.methods import Gain, Quantile
+from cotwise.routing.thresholds import log_wealths
+
+simulate = runpy.run_path(ROOT / "benchmarks" / "max_loss.py")["simulate"]
+
+
+@pytest.mark.parametrize(("only_long", "only_short"), [(0.05, 0.0), (0.1, 0.05), (0.3, 0.25)])
+def test_at_the_limit_the_exact_chance_of_certifying_is_under_a_tenth(only_long, only_short):
+    size, chance = 60, 0
+    for lost in range(size + 1):
+        for won in range(size - lost + 1):
+            losses = np.repeat([1.0, -1.0, 0.0], [lost, won, size - lost - won])
+            if np.exp(log_wealths(losses, np.arange(size), 0.05)).mean() >= 10:
+                chance += stats.multinomial.pmf(
+                    [lost, won, size - lost - won], size, [only_long, only_short, 1 - only_long - only_short]
+                )
+    assert chance <= 0.1
+
+
+def test_copies_within_a_group_are_no_more_evidence_than_one():
+    losses = np.array([0.0, 0, 1, -1, 0])
+    assert log_wealths(np.repeat(losses, 7), np.repeat(range(5), 7), 0.1) == pytest.approx(
+        log_wealths(losses, np.arange(5), 0.1)
+    )
+
+
+@pytest.mark.parametrize("regime", ["helps", "borderline"])
+def test_the_limit_holds_where_the_plain_rule_breaks_it(regime):
+    assert simulate(Quantile(max_loss=0.02), regime, 1000, runs=60)[0] <= 0.1
+    assert simulate(Quantile(quantile=0.999), regime, 1000, runs=3)[0] == 1
+
+
+def test_it_saves_tokens_when_the_modes_are_equal():
+    assert simulate(Gain(max_loss=0.02), "nothing", 7500, runs=5) == (0, 1)
+
+
+def test_too_few_questions_reason_always_and_say_how_many_would_do():
+    def agreeing(size):
+        return [
+            replace(t, replies=t.replies | {"long": replace(t.replies["long"], correct=t.replies["short"].correct)})
+            for t in three_kinds(size, "calibration")
+        ]
+
+    router = Quantile(max_loss=0.01).fit(agreeing(90), 0)
+    assert router.constant == "long"
+    needed = int(re.search(r"about ([\d,]+) calibration", router.note)[1].replace(",", ""))
+    assert Quantile(max_loss=0.01).fit(agreeing(needed), 0).constant == "short"
+    assert Quantile(max_loss=0.01).fit(agreeing(needed * 3 // 4), 0).constant == "long"

@@ -1,0 +1,84 @@
+"""The tuned path against plain transformers, token by token and gradient by gradient."""
+
+import random
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from tiny import make_model
+
+from cotwise.data.trees import Tree
+from cotwise.models.architectures import SHARE_PREFIXES, shares_prefixes
+from cotwise.trainers import objective
+from cotwise.trainers.objective import pack, pad, token_losses
+
+
+def make_pairs(seed=0):
+    """For each question, the (prompt, reply) ids of its modes. All start alike, and one has no rationale."""
+    chance = random.Random(seed)
+
+    def ids(low, high):
+        return [chance.randrange(4, 300) for _ in range(chance.randint(low, high))]
+
+    starts = [[0, 1, 7, *ids(3, 14)] for _ in range(4)]
+    return [[(start + ids(1, 4), ids(1, 9)) for _ in range(1 + bool(index))] for index, start in enumerate(starts)]
+
+
+def gradients(model, loss):
+    return torch.autograd.grad(loss, [weight for weight in model.parameters() if weight.requires_grad])
+
+
+def assert_equals_transformers(model, collate):
+    pairs = make_pairs()
+    expected, total = [], 0
+    for prompt, reply in (pair for question in pairs for pair in question):
+        labels = torch.tensor([[-100] * len(prompt) + reply])
+        output = model(input_ids=torch.tensor([prompt + reply]), labels=labels)
+        expected += [-output.logits[0, len(prompt) - 1 + t].log_softmax(0)[token] for t, token in enumerate(reply)]
+        total += output.loss * len(reply)
+    losses = token_losses(model, collate([Tree.of(question) for question in pairs]))
+    torch.testing.assert_close(losses, torch.stack(expected), atol=1e-4, rtol=0)
+    for ours, theirs in zip(gradients(model, losses.mean()), gradients(model, total / len(losses)), strict=True):
+        torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", SHARE_PREFIXES)
+def test_packed_trees_equal_separate_passes(kind):
+    assert_equals_transformers(make_model(kind), pack)
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen2"])
+def test_so_they_do_with_lora_eager_attention_and_chunked_logits(kind, monkeypatch):
+    model = make_model(kind)
+    model.set_attn_implementation("eager")
+    get_peft_model(model, LoraConfig(target_modules="all-linear", init_lora_weights=False))
+    monkeypatch.setattr(objective, "_LOGITS_AT_ONCE", 5 * model.config.vocab_size)
+    assert_equals_transformers(model, pack)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"), [("gemma2", {}), ("bloom", {}), ("lfm2", {}), ("mistral", {"sliding_window": 8})]
+)
+def test_other_architectures_fall_back_to_plain_rows_with_equal_results(kind, changes):
+    model = make_model(kind, **changes)
+    assert not shares_prefixes(model.config, longest=20)
+    assert_equals_transformers(model, pad)
+
+
+def test_changing_one_sequence_leaves_the_others_alone():
+    model, pairs = make_model(), make_pairs()
+    before = token_losses(model, pack([Tree.of(question) for question in pairs]))
+    prompt, reply = pairs[1][0]
+    pairs[1][0] = (prompt, [token + 1 for token in reply])
+    changed = token_losses(model, pack([Tree.of(question) for question in pairs])) != before
+    first = len(pairs[0][0][1])
+    assert changed.nonzero().flatten().tolist() == list(range(first, first + len(reply)))
+
+
+def test_shared_tokens_are_computed_once_and_logits_only_for_labels():
+    model, pairs = make_model(), [[([0, 5, 6, 7], [9, 2]), ([0, 5, 6, 8], [9, 9, 2])], [([0, 4, 7], [9, 2])]]
+    rows = []
+    for layer in (model.model.layers[0].mlp, model.lm_head):
+        layer.register_forward_hook(lambda _, inputs, output: rows.append(output.shape[:-1].numel()))
+    token_losses(model, pack([Tree.of(question) for question in pairs]))
+    assert rows == [1 + (2 + 2 + 3) + (1 + 2), 7]

@@ -1,0 +1,176 @@
+import csv
+import gzip
+import json
+import re
+from collections import Counter
+
+import datasets
+import pytest
+from conftest import configure
+from tiny import write_jsonl
+
+from cotwise.data.sources import load_splits
+from cotwise.data_prep.word_problems import steps, templates
+from cotwise.errors import InputError
+from cotwise.eval import grade
+
+
+def everything(name, root):
+    """All test questions of a preset, and the count of what was dropped."""
+    config = configure(f"data={name}", *[f"data.root={root}"] * bool(root))
+    splits = load_splits(config.data, training=False, graded=False)
+    return splits.test, splits.counts.total()
+
+
+def gold_text(example):
+    return example.choices["ABCDE".index(example.answers[0])] if example.choices else example.answers[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "papers_file"),
+    [
+        ("gsm8k", 1319, "gsm8k"),
+        ("mathqa", 2985, None),
+        ("strategyqa", 229, None),
+        ("commonsenseqa", 1221, "commensenseqa"),
+        ("multiarith", 180, None),
+        ("folio", 203, None),
+        ("contexthub_abductive", 2400, "ContextHub_abductive"),
+        ("contexthub_deductive", 2400, "ContextHub_deductive"),
+        ("arc_challenge", 1172, None),
+        ("arc_easy", 2376, None),
+        ("musr", 756, "MuSR"),
+        ("lsat", 1009, "lsat"),
+        ("piqa", 1838, "piqa"),
+    ],
+)
+def test_real_releases_have_their_published_size_and_answer_key(real_data, name, size, papers_file):
+    examples, dropped = everything(name, real_data)
+    assert len(examples) + dropped == size
+    assert dropped <= size * 0.02
+    ours = Counter(example.answers[0] for example in examples)
+    assert len(ours) > 1
+    if papers_file:
+        (path,) = (real_data / "token_signature" / papers_file).glob("data.jsonl*")
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
+            theirs = Counter(str(json.loads(line)["answer"]).replace(",", "") for line in file)
+        assert not ours - theirs
+
+
+def test_the_papers_pooled_sets_take_true_labels(real_data):
+    data = configure("+experiment=token_signature", "data=[multiarith,folio,strategyqa]", f"data.root={real_data}").data
+    splits = load_splits(data, training=False, graded=False)
+    assert Counter(e.benchmark for e in splits.test) == pytest.approx(
+        {"multiarith": 580, "folio": 1204, "strategyqa": 2290}, abs=2
+    )
+    assert sum(gold_text(e) == "True" for e in splits.test if e.benchmark == "strategyqa") == pytest.approx(1071, abs=1)
+
+
+@pytest.mark.parametrize("name", ["gsm8k", "mawps", "svamp"])
+def test_written_rationales_reach_the_answer(real_data, name):
+    train = load_splits(configure(f"data={name}", f"data.root={real_data}").data, training=True).train
+    reached = [grade(e.rationale, e.answers, "number") for e in train if e.rationale]
+    assert len(reached) > 0.98 * len(train)
+    assert sum(reached) / len(reached) >= (0.9 if name == "gsm8k" else 1)  # people also end on another number
+    assert not any(re.search(r"<<|####|number\d", f"{e.question} {e.rationale}") for e in train)
+
+
+def test_only_right_palm_chains_become_rationales(real_data):
+    data = configure(
+        "data=commonsenseqa", f"data.root={real_data / 'commonsenseqa'}", "data.calibration_share=0.001"
+    ).data
+    chains = [e.rationale for e in load_splits(data, training=True).train if e.rationale]
+    assert len(chains) == pytest.approx(7388, abs=60)  # the release's count of right chains
+    assert not any("Q:" in chain or "the answer is (" in chain for chain in chains)
+
+
+def test_mawps_holds_out_whole_templates(real_data):
+    splits = load_splits(configure("data=mawps", f"data.root={real_data}").data, training=True)
+    train, held = (
+        {re.sub(r"\d[\d.]*", "#", e.question.lower()) for e in part}
+        for part in (splits.train, splits.test + splits.calibration)
+    )
+    assert len(held) > 500
+    assert not train & held
+
+
+def test_twins_share_a_template_and_equations_become_steps():
+    first, twin, other = templates(
+        [
+            "Joan found 70 seashells on the beach and gave some away. She has 27 left. How many did she give away?",
+            "Sara found 9 seashells on the beach and gave some away. She has 2 left. How many did she give away?",
+            "A bus has 40 seats. How many buses carry 120 students?",
+        ]
+    )
+    assert first == twin != other
+    assert steps("(8 - 2) / 4", 1.5) == "8 - 2 = 6\n6 / 4 = 1.5"
+    assert steps("8 - 2", 5) is None
+
+
+HUB = {
+    "gsm8k": ("openai/gsm8k", {"question": "Q?", "answer": "2*600=<<2*600=1200>>1200\n#### 1,200"}, "1200"),
+    "mathqa": (
+        "regisss/math_qa",
+        {
+            "Problem": "Q?",
+            "options": "a ) 1 , b ) 2 , 000 , c ) 3 , d ) 4 , e ) 5",
+            "correct": "b",
+            "Rationale": "x . answer : b",
+        },
+        "2 , 000",
+    ),
+    "strategyqa": ("ChilleD/StrategyQA", {"qid": "x", "question": "Q?", "answer": False, "facts": "F."}, "False"),
+    "commonsenseqa": (
+        "tau/commonsense_qa",
+        {"id": "x", "question": "Q?", "choices": {"label": ["A", "B"], "text": ["no", "yes"]}, "answerKey": "B"},
+        "yes",
+    ),
+    "arc_easy": (
+        "allenai/ai2_arc",
+        {"id": "x", "question": "Q?", "choices": {"label": ["1", "2", "3"], "text": ["3", "1", "2"]}, "answerKey": "3"},
+        "2",
+    ),
+    "siqa": (
+        "lighteval/siqa",
+        {"context": "C.", "question": "Q?", "answerA": "a1", "answerB": "b2", "answerC": "c3", "label": "3"},
+        "c3",
+    ),
+    "piqa": ("baber/piqa", {"goal": "Q?", "sol1": "first", "sol2": "second", "label": 1}, "second"),
+    "lsat": (
+        "hails/agieval-lsat-ar",
+        {"query": "P.Q: Q? Answer Choices: (A)x (B)y\nA: Among", "choices": ["(A)x", "(B)y"], "gold": [1]},
+        "y",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HUB)
+def test_hub_layouts(name, monkeypatch):
+    repository, record, gold = HUB[name]
+    monkeypatch.setattr(datasets, "load_dataset", lambda path, config, split: [record] if path == repository else [])
+    (example,), _ = everything(name, None)
+    assert (example.question, gold_text(example)) == ("Q?", gold)
+
+
+@pytest.mark.parametrize(("name", "file"), [("arc_easy", "ARC-Easy/test.jsonl"), ("siqa", "validation.jsonl")])
+def test_local_files_in_the_hub_layout(tmp_path, name, file):
+    write_jsonl(tmp_path / file, [HUB[name][1]])
+    assert gold_text(everything(name, tmp_path)[0][0]) == HUB[name][2]
+
+
+def test_gpqa_options_are_shuffled_the_same_way_each_time(tmp_path):
+    with (tmp_path / "gpqa_main.csv").open("w", newline="") as file:
+        header = ["Record ID", "Question", "Correct Answer", *(f"Incorrect Answer {index}" for index in (1, 2, 3))]
+        csv.writer(file).writerows([header, *([index, f"Q{index}?", "right", "x", "y", "z"] for index in range(40))])
+    examples, _ = everything("gpqa", tmp_path)
+    assert {gold_text(example) for example in examples} == {"right"}
+    assert {example.answers[0] for example in examples} == set("ABCD")
+    assert everything("gpqa", tmp_path)[0] == examples
+
+
+def test_a_wrong_release_names_the_file_and_the_setting(tmp_path):
+    with pytest.raises(InputError, match=r"found no test.jsonl.*data.root"):
+        everything("gsm8k", tmp_path)
+    write_jsonl(tmp_path / "test.jsonl", [HUB["gsm8k"][1], {"question": "Q?"}])
+    with pytest.raises(InputError, match=r"record 2 has another layout"):
+        everything("gsm8k", tmp_path)

@@ -1,0 +1,153 @@
+import csv
+import json
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cotwise.data.sources import DataSettings, load_splits
+from cotwise.errors import InputError
+
+ROWS = [
+    {"id": "007", "question": 'Say "hi", then; go', "answer": "NA"},
+    {"id": "1.10", "question": "When?\nExactly", "answer": "2024-01-02"},
+    {"id": "c", "question": "Café code?", "answer": "007"},
+    {"id": "d", "question": "What is null?", "answer": "None"},
+]
+
+
+def read(path, text=None, **settings):
+    if text is not None:
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+    examples = load_splits(DataSettings(test=path, **settings), training=False, graded=False).test
+    return sorted(examples, key=lambda example: example.question)
+
+
+def write_table(path, rows, **dialect):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0], **dialect)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("q.jsonl", lambda path: path.write_text("\n\n".join(map(json.dumps, ROWS)))),
+        ("q.json", lambda path: path.write_text(json.dumps(ROWS, indent=2))),
+        ("lines.json", lambda path: path.write_text("\n".join(map(json.dumps, ROWS)))),
+        ("wrapped.json", lambda path: path.write_text(json.dumps({"version": 1, "data": ROWS}))),
+        ("q.csv", lambda path: write_table(path, ROWS)),
+        ("semicolons.CSV", lambda path: write_table(path, ROWS, delimiter=";")),
+        ("q.tsv", lambda path: write_table(path, ROWS, delimiter="\t")),
+        ("q.parquet", lambda path: pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), path)),
+    ],
+)
+def test_every_format_keeps_cells_as_typed(tmp_path, name, write):
+    write(tmp_path / name)
+    found = {example.id: (example.question, *example.answers) for example in read(tmp_path / name)}
+    assert found == {row["id"]: (row["question"], row["answer"]) for row in ROWS}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffQuestion;ANSWER\r\nOne?;1\r\nTwo?;2\r\n",
+        "My questions, 2026\n\n question , answer \nOne?, 1\n,\n\nTwo? ,2.00\n",
+        "Question\nquestion,answer,,\nOne?,1,,\nTwo?,$2,,\n",
+        "sep=|\nquestion|answer\rOne?|1\rTwo?|2",
+        "question,answer\nOne?,1\nquestion,answer\nTwo?,2\n",
+    ],
+)
+def test_untidy_tables_read_like_clean_ones(tmp_path, text):
+    assert [(e.question, e.answers, e.kind) for e in read(tmp_path / "q.csv", text)] == [
+        ("One?", ("1",), "number"),
+        ("Two?", ("2",), "number"),
+    ]
+
+
+@given(
+    st.text(
+        st.characters(codec="utf-8", categories=["L", "N", "P", "Zs"], max_codepoint=0xFF) | st.sampled_from('\n\t,;"|')
+    ),
+    st.sampled_from(",;\t"),
+)
+def test_any_question_survives_a_table(tmp_path_factory, middle, separator):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    write_table(path, [{"question": f"<{middle}>", "answer": "x y"}], delimiter=separator)
+    assert [example.question for example in read(path)] == [f"<{middle}>"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("q.csv", 'question,answer\n"two\nlines",1\n,2\n', r"q.csv, line 4: the question is empty"),
+        ("q.csv", "question,answer\nIf a, then b?,1\n", r"q.csv, line 2: 3 cells.*double quotes"),
+        ("q.csv", 'question,answer\n"open,1\nNext?,2\n', r"q.csv, line 2: .*Close the quote"),
+        ("q.csv", "prompt,answer\nOne?,1\n", r"no column 'question'.*data.columns.question=NAME"),
+        ("q.csv", "question,answer,answer\nOne?,1,2\n", r"two columns are named 'answer'"),
+        ("q.csv", "question;answer\nOne?;1\nHalf?;0,5\n", r"line 3: .*'0,5'.*1234.5"),
+        ("q.csv", "question,answer\nA?,1\nB?,2\nC?,3 apples\n", r"line 4: .*data.kind=text"),
+        ("q.csv", "question,answer\nA?,#REF!\n", r"line 2: .*spreadsheet error"),
+        ("q.csv", "question,options,answer\nA?,x|y,x\n", r"data.columns.choices=NAME"),
+        ("q.csv", "question,choices,answer\nA?,x|y,z\n", r"line 2: .*neither a letter from A to B"),
+        ("q.csv", "question,choices,answer\nA?,x|y,1\n", r"line 2: .*data.first_choice"),
+        ("q.csv", "question,choices,answer\nA?,B|A,A\n", r"line 2: .*one choice's letter and another's text"),
+        ("q.csv", "question,image\nA?,a.png\n", r"line 2: images are not supported"),
+        ("q.csv", "question,answer\nCafé?,1\n".encode("cp1252"), r"not UTF-8"),
+        ("q.csv", "", r"is empty"),
+        ("q.csv", "question,answer\n", r"holds no questions"),
+        ("q.jsonl", '{"question": "a"}\n\n{"question": "b",\n', r"q.jsonl, line 3: not valid JSON"),
+        ("q.jsonl", '{"question": "a", "answer": 1, "answer": 2}', r"line 1: .*'answer' stands twice"),
+        ("q.json", '[{"question": "a"}, "b"]', r"q.json, record 2: expected an object"),
+        ("q.json", '[{"question": {"stem": "a"}}]', r"record 1: the question is a dict"),
+        ("q.parquet", "nonsense", r"not a readable Parquet"),
+        ("q.xlsx", "", r"save the questions as"),
+    ],
+)
+def test_bad_input_names_the_place_and_the_remedy(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / name, text)
+
+
+@pytest.mark.parametrize(
+    ("choices", "answer"),
+    [
+        (["red", "blue"], "B"),
+        (["red", "blue"], "(b)"),
+        ("red|blue", "Blue"),
+        ('["red", "blue"]', "B. blue"),
+        ("['red' 'blue']", "blue"),
+        ("A) red\nB) blue", "b"),
+        ({"label": ["A", "B"], "text": ["red", "blue"]}, "B"),
+        ({"B": "blue", "A": "red"}, "B"),
+    ],
+)
+def test_choices_in_their_usual_forms(tmp_path, choices, answer):
+    (example,) = read(tmp_path / "q.jsonl", json.dumps({"question": "Sky?", "choices": choices, "answer": answer}))
+    assert (example.choices, example.answers, example.kind) == (("red", "blue"), ("B",), "choice")
+
+
+def test_columns_are_mapped_and_positions_need_their_base(tmp_path):
+    text = json.dumps({"Prompt": "Sky?", "opts": ["red", "blue"], "label": 1, "group": "ignored"})
+    columns = {"question": "prompt", "choices": "opts", "answer": "label", "group": None}
+    for first, letter in ((0, "B"), (1, "A")):
+        (example,) = read(tmp_path / "q.jsonl", text, columns=columns, first_choice=first)
+        assert (example.question, example.answers, example.group) == ("Sky?", (letter,), None)
+
+
+@pytest.mark.parametrize(
+    ("answers", "kind", "first"),
+    [
+        (["1,200.50", -3], "number", ("1200.5",)),
+        (["a", "D"], "choice", ("A",)),
+        ([True, False], "text", ("true",)),
+        ([["NYC", "New York"], "1984", "Oslo"], "text", ("NYC", "New York")),
+    ],
+)
+def test_the_kind_is_inferred(tmp_path, answers, kind, first):
+    rows = [{"question": f"q{index}", "answer": answer} for index, answer in enumerate(answers)]
+    examples = read(tmp_path / "q.json", json.dumps(rows))
+    assert ({example.kind for example in examples}, examples[0].answers) == ({kind}, first)

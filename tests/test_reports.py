@@ -1,0 +1,157 @@
+"""From a trials file to the report."""
+
+import json
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from conftest import report_of
+from tiny import three_kinds, trial, write_jsonl
+
+from cotwise import Reasoner
+from cotwise.data.trials import Reply, read_trials, write_trials
+from cotwise.errors import InputError
+from cotwise.report.comparison import compare
+from cotwise.serve.bundle import read_router
+
+LINE = {"id": "q1", "short": {"correct": True, "logprobs": [-0.1]}, "long": {"correct": True, "tokens": 84}}
+TRIALS = [*three_kinds(300, "calibration"), *three_kinds(90, "test")]
+
+
+@pytest.fixture
+def evaluate(run, tmp_path):
+    def evaluate(trials, *overrides):
+        write_trials(tmp_path / "t.jsonl", trials)
+        return run("trials=t.jsonl", *overrides)
+
+    return evaluate
+
+
+def both_splits(make, size=200):
+    return [trial(index, *make(index), split=split) for split in ("calibration", "test") for index in range(size)]
+
+
+def test_figures_by_hand(evaluate):
+    folder = evaluate(TRIALS)
+    report = report_of(folder)
+    figures = report["benchmarks"]["b"]
+    expected = {
+        "short": (1 / 3, 2, 0),
+        "long": (1 / 2, 40, 1),
+        "random": (7 / 18, 44 / 3, 1 / 3),
+        "oracle": (2 / 3, 44 / 3, 1 / 3),
+        "gain": (2 / 3, 46 / 3, 1 / 3),
+        "car": (2 / 3, 86 / 3, 2 / 3),
+    }
+    for name, values in expected.items():
+        policy = figures["policies"][name]
+        assert (policy["accuracy"], policy["tokens"], policy["long_share"]) == pytest.approx(values)
+        assert policy["interval"][0] <= policy["accuracy"] - 1 / 2 + 1e-9 <= policy["interval"][1] + 2e-9
+    assert (report["format"], report["router"], report["recommended"], figures["n"]) == (1, "gain", "gain", 90)
+    assert (figures["reasoning"]["only_short"], figures["reasoning"]["only_long"]) == (15, 30)
+    assert report["verdict"]["text"].startswith("Routing saves 62% of tokens at +16.7 points [+")
+    assert read_router(folder / "bundle").router.reasons([t.replies["short"] for t in TRIALS[-3:]]).tolist() == [
+        False,
+        True,
+        False,
+    ]
+    with pytest.raises(InputError, match="router without a model"):
+        Reasoner.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("make", "router", "text"),
+    [
+        (lambda i: (False, i % 2, [-i / 99]), "gain", "Routing does not pay here: always reason."),
+        (lambda i: (i % 9 == 0, True, [-i / 99]), "quantile", "Routing does not pay here: always reason."),
+        (lambda i: (True, i % 2, [-i / 99]), "gain", "Routing does not pay here: always answer short, which saves 95%"),
+        (lambda i: (False, False, [-i / 99]), "gain", "Routing does not pay here: neither mode"),
+        (lambda i: (i % 2, i % 3 == 0 or i % 5 == 0, [-1]), "none", "Reasoning has no significant effect"),
+    ],
+)
+def test_the_verdict_is_truthful(evaluate, make, router, text):
+    folder = evaluate(both_splits(make), f"router={router}")
+    assert report_of(folder)["verdict"]["text"].startswith(text)
+    assert "equal" not in (folder / "report.html").read_text().split("<img")[0]
+
+
+def test_benchmarks_stand_apart_and_together_with_baselines_and_holm(evaluate):
+    other = [trial(i, True, False, split="test", probe=[-1, -2], benchmark="c", gold=("A",)) for i in range(10)]
+    with_tale = [replace(t, replies=t.replies | {"tale": Reply(10, correct=True)}) for t in (*TRIALS, *other)]
+    report = report_of(evaluate(with_tale))
+    assert [part["n"] for part in (*report["benchmarks"].values(), report["overall"])] == [90, 10, 100]
+    assert report["overall"]["policies"]["long"]["accuracy"] == pytest.approx(0.45)
+    assert report["benchmarks"]["c"]["reasoning"]["holm_p"] == pytest.approx(2 * 2 / 2**10)
+    car_tale = report["benchmarks"]["b"]["policies"]["car_tale"]
+    assert (car_tale["accuracy"], car_tale["tokens"]) == pytest.approx((1, 2 + 10 * 2 / 3))
+    assert report["indicators"]["aggregated"]["of"] == 2
+    assert any(note.startswith("c: every test question has the same answer") for note in report["notes"])
+
+
+def test_the_page_is_self_contained_and_markup_stays_text(evaluate):
+    markup = '</pre><script>alert(1)</script><a href="x">$\\frac{$[bold]'
+    trials = [
+        replace(
+            t,
+            question=markup,
+            gold=(markup,),
+            benchmark=markup,
+            replies=t.replies | {"long": replace(t.replies["long"], text=markup)},
+        )
+        for t in TRIALS
+    ]
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), texts.append
+    parser.feed((evaluate(trials) / "report.html").read_text())
+    assert not {"script", "a", "link"} & {name for name, _ in tags}
+    assert [dict(attributes)["src"][:15] for name, attributes in tags if name == "img"] == ["data:image/png;"] * 3
+    assert markup in texts
+
+
+def test_a_minimal_file_is_split_by_group_and_its_copy_gives_the_same_report(run, tmp_path):
+    rows = [LINE | {"id": index, "group": index // 5, "meta": {"by": "me"}} for index in range(100)]
+    folder = run(f"trials={write_jsonl(tmp_path / 'mine.jsonl', rows)}")
+    trials = read_trials(folder / "trials.jsonl")
+    calibration, test = ({t.group for t in trials if t.split == split} for split in ("calibration", "test"))
+    assert (len(calibration), len(test), calibration & test) == (10, 10, set())
+    assert report_of(folder)["benchmarks"]["mine"]["policies"]["short"]["tokens"] == 1
+    assert report_of(run(f"trials={folder / 'trials.jsonl'}"))["benchmarks"] == report_of(folder)["benchmarks"]
+
+
+def test_a_cut_off_reply_in_a_file_is_not_right(tmp_path):
+    row = LINE | {"long": {"correct": True, "tokens": 9, "finish_reason": "length"}}
+    assert read_trials(write_jsonl(tmp_path / "t.jsonl", [row]))[0].replies["long"].correct is False
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("{", "line 2: EOF"),
+        (LINE, "line 2: the id 'q1' is on line 1 too"),
+        ({"id": 2, "short": LINE["short"]}, "line 2: there is no long reply"),
+        (LINE | {"id": 2, "long": {"tokens": 3}}, "line 2: the long reply needs `correct`"),
+        (LINE | {"id": 2, "long": {"correct": True}}, "line 2: long: give `tokens` or `logprobs`"),
+        (LINE | {"id": 2, "short": {"correct": True, "logprobs": [0.9]}}, r"line 2: short\.logprobs\.0"),
+        (LINE | {"id": 2, "short": {"correct": True, "logprobs": [float("nan")]}}, "line 2: .*finite"),
+        (LINE | {"id": 2, "split": "dev"}, "line 2: split: .*'calibration'"),
+        (LINE | {"id": 2, "format": 2}, "line 2: format"),
+        (LINE | {"id": 2, "short": {"correct": True, "tokens": 1}}, "trial '2' has none.*router=none"),
+    ],
+)
+def test_a_bad_trial_names_its_line(run, tmp_path, line, message):
+    (tmp_path / "t.jsonl").write_text(json.dumps(LINE) + "\n" + (line if isinstance(line, str) else json.dumps(line)))
+    with pytest.raises(InputError, match=message):
+        run("trials=t.jsonl")
+
+
+def test_a_comparison_gives_the_spread_over_seeds(evaluate, tmp_path):
+    folders = [
+        evaluate(both_splits(lambda i, n=n: (i < n, True, [-i / 99]), 100), f"seed={n}", f"router={router}")
+        for router in ("car", "gain")
+        for n in (20, 40)
+    ]
+    compare(folders, tmp_path)
+    rows = [row for row in json.loads((tmp_path / "comparison.json").read_text())["rows"] if row["policy"] == "short"]
+    assert [row["settings"] for row in rows] == [{"router.name": "car"}, {"router.name": "gain"}]
+    assert rows[0]["accuracy"] == pytest.approx({"mean": 0.3, "sd": 0.02**0.5})

@@ -1,0 +1,206 @@
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from email.utils import formatdate
+
+import pytest
+from conftest import report_of
+from mock_server import completion, refusal, serving
+from tiny import questions, write_jsonl
+
+from cotwise import Reasoner
+from cotwise.data.prompts import Prompt
+from cotwise.errors import InputError
+from cotwise.eval.grading import read_answer, reasoning_of
+from cotwise.generation.base import Request, complete
+from cotwise.generation.cache import CachedGenerator
+from cotwise.generation.server import ServerGenerator, ServerSettings
+
+REQUESTS = [Request(Prompt((f"q{index}",)), 5) for index in range(12)]
+KEY = "sk-test-0123456789abcdef"
+
+
+def client(server, need_logprobs=True, **settings):
+    return ServerGenerator("m", ServerSettings(base_url=server.url, **settings), need_logprobs)
+
+
+def question(body):
+    return body["messages"][-1]["content"]
+
+
+def echo(body):
+    return completion(question(body), [question(body)])
+
+
+def test_requests_run_side_by_side_and_replies_find_their_rows():
+    together = threading.Barrier(4, timeout=30)
+
+    def respond(body):
+        if question(body) != "q0":
+            together.wait()
+        return echo(body)
+
+    with serving(respond) as server:
+        replies = complete(client(server, concurrency=4, max_retries=0), REQUESTS[:9])
+    assert [reply.text for reply in replies] == [f"q{index}" for index in range(9)]
+
+
+@pytest.mark.parametrize(("tokens", "end"), [(("3",), None), (("3", ""), -0.5), (("3", "<|im_end|>"), -0.5)])
+def test_the_end_tokens_logprob_is_stored_apart(tokens, end):
+    with serving(lambda _: completion("3", tokens)) as server:
+        (reply,) = complete(client(server), REQUESTS[:1])
+    assert (reply.logprobs, reply.end_logprob, reply.tokens) == ([-0.25], end, len(tokens))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"text": "3", "reasoning": "Add 1 and 2."},
+        {"text": "3", "reasoning_content": "Add 1 and 2."},
+        {"text": "<think>Add 1 and 2.</think>3"},
+        {"text": "Add 1 and 2.\n</think>\n3"},
+    ],
+)
+def test_reasoning_is_kept_however_the_server_sends_it(message):
+    with serving(lambda _: completion(**message)) as server:
+        (reply,) = complete(client(server), REQUESTS[:1])
+    assert (reasoning_of(reply.text), read_answer(reply.text, "number").answer) == ("Add 1 and 2.\n3", "3")
+
+
+@pytest.mark.parametrize("knows", ["max_tokens", "max_completion_tokens"])
+@pytest.mark.parametrize("strict", [False, True])
+def test_the_limit_holds_on_servers_that_know_one_name_for_it(knows, strict):
+    def respond(body):
+        unknown = sorted(body.keys() - {"model", "messages", "temperature", "logprobs", "top_logprobs", knows})
+        if strict and unknown:
+            return refusal(400, f"Unsupported parameter: '{unknown[0]}'. Use '{knows}' instead.")
+        return completion("x", ["x"] * body.get(knows, 99), "length")
+
+    with serving(respond) as server:
+        replies = complete(client(server), REQUESTS)
+    assert {(reply.tokens, reply.cut_off) for reply in replies} == {(5, True)}
+    assert len(server.seen) <= len(REQUESTS) + 4
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (completion("x", ["x"] * 99), "ignored the limit of 5"),
+        (completion(logprobs=False), "no log-probabilities.*router=none"),
+        (refusal(400, "logprobs is not supported"), "no log-probabilities"),
+        ((200, {"error": "busy"}), "no chat completion"),
+        (completion(finish="abort"), "gave a reply up"),
+        (refusal(400, "max_tokens exceeds the context length"), "context length"),
+        (refusal(404, "no such model"), r"Check model\.name"),
+    ],
+)
+def test_an_unfit_server_is_refused_after_one_request(answer, message):
+    with serving(lambda _: answer) as server, pytest.raises(InputError, match=message):
+        complete(client(server), REQUESTS)
+    assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize("when", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
+def test_a_429_waits_for_retry_after_and_no_row_is_lost_or_doubled(when):
+    opens = {}
+
+    def respond(body):
+        if question(body) == "q3" and time.time() < opens.setdefault("at", time.time() + 0.9):
+            return refusal(429, "slow down", {"Retry-After": when()})
+        return echo(body)
+
+    with serving(respond) as server:
+        replies = complete(client(server, max_retries=1), REQUESTS)  # its own back-off would come too soon
+    assert [reply.text for reply in replies] == [f"q{index}" for index in range(12)]
+    assert len(server.seen) == 13
+
+
+def test_retries_are_bounded_and_what_arrived_is_kept(tmp_path):
+    broken = {"q5"}
+    with serving(
+        lambda b: refusal(500, "down", {"Retry-After": "0.01"}) if question(b) in broken else echo(b)
+    ) as server:
+        with pytest.raises(InputError, match="500"):
+            complete(CachedGenerator(tmp_path, lambda: client(server, max_retries=2)), REQUESTS)
+        broken.clear()
+        complete(CachedGenerator(tmp_path, lambda: client(server)), REQUESTS)
+    assert Counter(map(question, server.seen)) == {f"q{index}": 1 for index in range(12)} | {"q5": 4}
+
+
+def test_spending_stops_before_the_cap():
+    with serving(echo) as server, pytest.raises(InputError, match=r"model\.max_spend=300"):
+        complete(client(server, max_spend=300), REQUESTS)
+    assert 100 < 21 * len(server.seen) <= 300
+
+
+def test_openais_key_goes_to_no_other_server_and_an_echoed_key_is_hidden(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with serving(lambda _: refusal(401, f"Wrong key {KEY}")) as server:
+        with pytest.raises(InputError, match="COTWISE_API_KEY"):
+            complete(client(server), REQUESTS)
+        with pytest.raises(InputError) as error:
+            complete(client(server, api_key_env="OPENAI_API_KEY"), REQUESTS)
+    assert [KEY in request["authorization"] for request in server.seen] == [False, True]
+    assert KEY not in str(error.value)
+
+
+@pytest.fixture
+def remote(tmp_path):
+    path = write_jsonl(tmp_path / "q.jsonl", questions(20))
+    return ["model.name=m", f"data.test={path}", "finetune.method=none"]
+
+
+def test_a_run_on_a_server_stores_no_key_and_its_bundle_answers(run, remote, tmp_path, monkeypatch):
+    monkeypatch.setenv("COTWISE_API_KEY", KEY)
+    with serving(
+        lambda b: completion("2", "ab", "length") if "reasoning" in question(b) else completion("2")
+    ) as server:
+        folder = run(*remote, f"model.base_url={server.url}", "logger=wandb")
+        assert Reasoner.load(folder, base_url=server.url).answer("What is 1 plus 1?").answer == "2"
+    long = report_of(folder)["overall"]["policies"]["long"]
+    assert (long["accuracy"], long["cut_off"], long["tokens"]) == (0, 1, 2)
+    assert server.seen[0]["authorization"] == f"Bearer {KEY}"
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    with pytest.raises(InputError, match="--base-url"):
+        Reasoner.load(folder)
+
+
+def test_a_closed_model_compares_its_modes_and_takes_the_vote_of_open_ones(run, remote, llama):
+    with serving(lambda _: completion(logprobs=False)) as server:
+        remote += [f"model.base_url={server.url}", "window=6", "limits.short=4", "limits.long=8"]
+        plain = report_of(run(*remote, "router=none", "modes=[short,long]"))
+        paid = len(server.seen)
+        own = run(*remote, "model.base_url=null", f"model.name={llama}", "prompts=car")
+        voted = run("+experiment=dynamic_cot_transfer", *remote, "prompts=car", f"voters=[{llama},{own}]")
+    assert set(plain["overall"]["policies"]) == {"short", "long", "random", "oracle"}
+    transfer = report_of(voted)["overall"]["policies"]["transfer"]
+    assert transfer["tokens"] - transfer["tokens_without_probe"] == pytest.approx(2 * 6, abs=1)
+    assert len(server.seen) == paid
+    assert not (voted / "bundle").exists()
+
+
+def test_a_run_killed_halfway_repeats_no_finished_request(run, remote, tmp_path):
+    finished, lock, halfway, killed = [], threading.Lock(), threading.Event(), threading.Event()
+    stuck = []
+
+    def respond(body):
+        with lock:
+            hold = len(finished) >= 30 and not killed.is_set()
+            (stuck if hold else finished).append(question(body))
+            if len(stuck) == 4:  # every slot holds a new request, so the client has taken all earlier replies
+                halfway.set()
+        if hold:
+            killed.wait(60)
+        return completion()
+
+    with serving(respond) as server:
+        remote += [f"model.base_url={server.url}", "model.concurrency=4"]
+        with subprocess.Popen([sys.executable, "-m", "cotwise.eval", *remote, "logger=none"], cwd=tmp_path) as process:
+            reached = halfway.wait(120)
+            process.kill()
+        killed.set()
+        assert reached
+        assert report_of(run(*remote))["overall"]["n"] == 10
+    assert len(finished) == len(set(finished)) == 60
