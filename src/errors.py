@@ -1,5 +1,6 @@
 """The error that users see without a traceback."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ class InputError(Exception):
 @contextmanager
 def short_errors() -> Iterator[None]:
     """End a command with the message alone when the input is at fault."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that cannot show a question is no failure
     try:
         yield
     except InputError as error:

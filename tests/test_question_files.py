@@ -56,7 +56,7 @@ def test_every_format_keeps_cells_as_typed(tmp_path, name, write):
     [
         "\ufeffQuestion;ANSWER\r\nOne?;1\r\nTwo?;2\r\n",
         "My questions, 2026\n\n question , answer \nOne?, 1\n,\n\nTwo? ,2.00\n",
-        "Question\nquestion,answer,,\nOne?,1,,\nTwo?,$2,,\n",
+        "Question\nquestion,answer,,\nOne?,1,,\nTwo?,0.2E+01,,\n",
         "sep=|\nquestion|answer\rOne?|1\rTwo?|2",
         "question,answer\nOne?,1\nquestion,answer\nTwo?,2\n",
     ],
@@ -77,7 +77,7 @@ def test_untidy_tables_read_like_clean_ones(tmp_path, text):
 def test_any_question_survives_a_table(tmp_path_factory, middle, separator):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     write_table(path, [{"question": f"<{middle}>", "answer": "x y"}], delimiter=separator)
-    assert [example.question for example in read(path)] == [f"<{middle}>"]
+    assert [example.question for example in read(path)] == [f"<{middle}>".replace("\u00a0", " ")]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +90,7 @@ def test_any_question_survives_a_table(tmp_path_factory, middle, separator):
         ("q.csv", "question,answer,answer\nOne?,1,2\n", r"two columns are named 'answer'"),
         ("q.csv", "question;answer\nOne?;1\nHalf?;0,5\n", r"line 3: .*'0,5'.*1234.5"),
         ("q.csv", "question,answer\nA?,1\nB?,2\nC?,3 apples\n", r"line 4: .*data.kind=text"),
+        ("q.csv", "question;answer\nAn eighth?;0,125\n", r"line 2: .*'0,125'"),
         ("q.csv", "question,answer\nA?,#REF!\n", r"line 2: .*spreadsheet error"),
         ("q.csv", "question,options,answer\nA?,x|y,x\n", r"data.columns.choices=NAME"),
         ("q.csv", "question,choices,answer\nA?,x|y,z\n", r"line 2: .*neither a letter from A to B"),

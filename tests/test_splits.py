@@ -36,9 +36,9 @@ def test_one_file_is_split_by_group_whatever_its_order(tmp_path):
 
 
 def test_overlap_leaves_train_and_is_counted(tmp_path):
-    test = [{"question": "What is  2+3?", "answer": 5, "id": 1}, {"question": "Held", "answer": 1, "group": "g"}]
+    test = [{"question": "What\u2019s  2+3?", "answer": 5, "id": 1}, {"question": "Held", "answer": 1, "group": "g"}]
     train = [
-        {"question": "what is 2 + 3 ?", "answer": 5},
+        {"question": "what's 2 + 3 ?", "answer": 5},
         {"question": "What is 2*3?", "answer": 6, "id": 1},
         {"question": "A twin", "answer": 1, "group": "g"},
     ]

@@ -10,6 +10,7 @@ from ..storage import digest
 
 Kind = Literal["number", "choice", "text"]
 LETTERS = tuple(ascii_uppercase)
+_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # undoes a word processor
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,6 @@ class Example:
 
     @property
     def identity(self) -> str:
-        """Equal for two examples that ask the same thing, whatever their letter case and spacing."""
-        parts = (self.question, self.context or "", *self.choices)
+        """Equal for two examples that ask the same thing, whatever their letter case, spacing and quotation marks."""
+        parts = (part.translate(_TYPED) for part in (self.question, self.context or "", *self.choices))
         return digest([re.findall(r"\w+|\S", unicodedata.normalize("NFKC", part).casefold()) for part in parts])

@@ -2,9 +2,10 @@
 
 import math
 import re
+from decimal import Decimal
 from fractions import Fraction
 
-_DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
+_DECIMAL = r"(?:(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
 # A dash is a sign only where it cannot be a subtraction or a range.
 _NUMBER = re.compile(rf"(?:(?<![\w)])-)?(?:\d+ \d+/\d+|{_DECIMAL}(?:/{_DECIMAL}|[eE][-+]?\d{{1,2}}\b)?)", re.ASCII)
 _REWRITES = [
@@ -36,7 +37,10 @@ def as_number(text: str) -> str | None:
     text = _plain(text).strip().removeprefix("+").removesuffix(".").removesuffix("%").strip()
     if not _NUMBER.fullmatch(text) or value(text := text.replace(",", "")) is None:
         return None
-    return text.rstrip("0").rstrip(".") or "0" if re.fullmatch(r"-?\d+\.\d+", text) else text
+    if "/" in text or not re.search("[.eE]", text):
+        return text
+    plain = f"{Decimal(text):f}"
+    return plain.rstrip("0").rstrip(".") if "." in plain else plain
 
 
 def value(number: str) -> Fraction | None:

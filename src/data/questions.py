@@ -110,7 +110,7 @@ def _text(cell: Any, field: str) -> str:
         raise ValueError(f"the {field} is the spreadsheet error {text}. Mend the formula.")
     if re.search(r"[\ud800-\udfff]", text):
         raise ValueError(f"the {field} holds half of a surrogate pair. Remove it.")
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " "))
 
 
 def _lines(cell: Any, field: str) -> str | None:
