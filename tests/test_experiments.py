@@ -177,6 +177,16 @@ def test_an_adapter_and_a_trials_file_give_the_report_and_router_of_their_run(ru
         assert read_router(folder / "bundle").router == read_router(trained / "bundle").router
 
 
+def test_a_bundle_is_never_evaluated_on_what_it_was_trained_on(run, small, tmp_path):
+    bundle, same = run(*small) / "bundle", write_jsonl(tmp_path / "same.jsonl", questions(40))
+    report = report_of(run(*small, "finetune.method=none", f"model.adapter={bundle}", f"data.test={same}"))
+    assert report["counts"] == {
+        "calibration rows": 3,
+        "test rows": 3,
+        "test rows dropped: the model was trained on them": 34,
+    }
+
+
 def test_an_adapters_own_chat_template_is_used_and_travels_in_the_bundle(run, small, tmp_path):
     adapter = shutil.copytree(run(*small) / "bundle", tmp_path / "adapter")
     make_tokenizer(f"Mine. {CHATML}").save_pretrained(adapter)

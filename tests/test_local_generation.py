@@ -66,7 +66,8 @@ def test_long_prompts_and_replies_outgrow_the_reserved_cache():
 def test_finished_rows_leave_the_batch():
     model, rows = make_model(), []
     model.lm_head.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
-    tokens = [reply.tokens for reply in complete(LocalGenerator(model, CHAT), REQUESTS)]
+    requests = [Request(Prompt((f"Repeat {index}",)), 12) for index in range(30)]
+    tokens = [reply.tokens for reply in complete(LocalGenerator(model, CHAT), requests)]
     assert len(set(tokens)) > 2
     assert rows[1:] == [sum(size > step for size in tokens) for step in range(max(tokens))]  # after the shared start
 

@@ -68,3 +68,9 @@ def test_a_sample_is_seeded_by_the_seed_and_the_question_alone(prompts):
 
     assert seeds(0, [SUM, PICK]) == seeds(0, [PICK, SUM])[::-1]
     assert len({*seeds(0, [SUM, PICK]), *seeds(1, [SUM, PICK])}) == 4
+
+
+def test_a_reasoned_text_reply_that_states_no_answer_is_asked_for_one(prompts):
+    script = Script("Rain falls there a lot, and it has the fjords.", ": Bergen. It lies on the…")
+    (reply,) = Asker(script, prompts, Limits()).ask([Example("3", "Which city?", ("Bergen",))], "long")
+    assert (reply.correct, reply.tokens) == (True, 20)

@@ -152,3 +152,9 @@ def test_the_kind_is_inferred(tmp_path, answers, kind, first):
     rows = [{"question": f"q{index}", "answer": answer} for index, answer in enumerate(answers)]
     examples = read(tmp_path / "q.json", json.dumps(rows))
     assert ({example.kind for example in examples}, examples[0].answers) == ({kind}, first)
+
+
+@pytest.mark.parametrize("names", ["A,B,C", "Option A,Option B,Option C", "choice1,choice2,choice3"])
+def test_choices_may_have_a_column_each(tmp_path, names):
+    examples = read(tmp_path / "q.csv", f"question,{names},answer\nGrass?,red,blue,green,C\nSky?,red,blue,,b\n")
+    assert [(e.choices, e.answers) for e in examples] == [(("red", "blue", "green"), ("C",)), (("red", "blue"), ("B",))]

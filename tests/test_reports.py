@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 from conftest import report_of
 from tiny import three_kinds, trial, write_jsonl
@@ -12,6 +13,10 @@ from cotwise import Reasoner
 from cotwise.data.trials import Reply, read_trials, write_trials
 from cotwise.errors import InputError
 from cotwise.report.comparison import compare
+from cotwise.report.summary import summarise
+from cotwise.report.verdict import verdict
+from cotwise.routing.contest import hold_contest
+from cotwise.routing.methods import Gain
 from cotwise.serve.bundle import read_router
 
 LINE = {"id": "q1", "short": {"correct": True, "logprobs": [-0.1]}, "long": {"correct": True, "tokens": 84}}
@@ -93,7 +98,7 @@ def test_the_page_is_self_contained_and_markup_stays_text(evaluate):
     trials = [
         replace(
             t,
-            question=markup,
+            question=markup + t.id,
             gold=(markup,),
             benchmark=markup,
             replies=t.replies | {"long": replace(t.replies["long"], text=markup)},
@@ -155,3 +160,28 @@ def test_a_comparison_gives_the_spread_over_seeds(evaluate, tmp_path):
     rows = [row for row in json.loads((tmp_path / "comparison.json").read_text())["rows"] if row["policy"] == "short"]
     assert [row["settings"] for row in rows] == [{"router.name": "car"}, {"router.name": "gain"}]
     assert rows[0]["accuracy"] == pytest.approx({"mean": 0.3, "sd": 0.02**0.5})
+    edited = evaluate(both_splits(lambda i: (True, True, [-1]), 100), "seed=20", "router=car")
+    compare([folders[0], edited], tmp_path)  # one seed, another file: no spread over seeds
+    assert {len(row["seeds"]) for row in json.loads((tmp_path / "comparison.json").read_text())["rows"]} == {1}
+
+
+def test_a_router_without_information_is_rarely_said_to_pay_or_recommended():
+    claims = []
+    for seed in range(8):
+        short, long, logprobs = np.random.default_rng(seed).uniform(size=(3, 300))
+        trials = [
+            trial(i, short[i] < 0.6, long[i] < 0.6, [-logprobs[i]], ("calibration", "test")[i % 2]) for i in range(300)
+        ]
+        report = summarise(hold_contest(trials, Gain(), 50, False, seed), 50, seed)
+        claims += [verdict(report, None, None)["pays"], report["recommended"] not in ("short", "long")]
+    assert sum(claims) <= 1
+
+
+def test_a_target_replaces_the_recommendation_and_overlap_leaves_calibration(evaluate):
+    leaky = [
+        replace(t, group=f"g{index}" if index < 20 else None)
+        for part in (TRIALS[:300], TRIALS[300:])
+        for index, t in enumerate(part)
+    ]
+    report = report_of(evaluate(leaky, "router.budget=5"))
+    assert (report["recommended"], report["counts"]["calibration rows"]) == (None, 280)

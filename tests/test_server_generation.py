@@ -167,6 +167,17 @@ def test_a_run_on_a_server_stores_no_key_and_its_bundle_answers(run, remote, tmp
         Reasoner.load(folder)
 
 
+def test_a_prompt_that_is_too_long_for_the_server_can_be_left_out(run, remote, tmp_path):
+    write_jsonl(tmp_path / "q.jsonl", [*questions(20), {"question": "long " * 200, "answer": 1}])
+    with serving(
+        lambda b: refusal(400, "maximum context length") if len(question(b)) > 900 else completion()
+    ) as server:
+        with pytest.raises(InputError, match=r"limits\.prompt to leave out prompts like 'long long"):
+            run(*remote, f"model.base_url={server.url}")
+        counts = report_of(run(*remote, f"model.base_url={server.url}", "limits.prompt=100"))["counts"]
+    assert counts["calibration rows"] + counts["test rows"] == 20
+
+
 def test_a_closed_model_compares_its_modes_and_takes_the_vote_of_open_ones(run, remote, llama):
     with serving(lambda _: completion(logprobs=False)) as server:
         remote += [f"model.base_url={server.url}", "window=6", "limits.short=4", "limits.long=8"]

@@ -70,16 +70,28 @@ def test_without_training_calibration_comes_from_the_evaluation_set(tmp_path):
     assert not {*asked(splits.test)} & {*asked(splits.calibration)}
 
 
-def test_evaluating_an_unsplit_set_never_uses_what_training_saw(tmp_path):
+def test_an_unsplit_set_is_evaluated_whole_but_for_what_training_saw(tmp_path):
     data = DataSettings(train=write_jsonl(tmp_path / "q.jsonl", questions(100)))
-    trained, evaluated = load_splits(data, training=True), load_splits(data, training=False)
-    assert sorted(asked(evaluated.test + evaluated.calibration)) == sorted(asked(trained.test))
+    trained = load_splits(data, training=True)
+    for seen, size in (([], 100), (trained.train, 100 - len(trained.train))):
+        evaluated = load_splits(data, training=False, seen={example.identity for example in seen})
+        assert len({*asked(evaluated.test + evaluated.calibration)} - {*asked(seen)}) == size
+        assert len(evaluated.test + evaluated.calibration) == size
+
+
+def test_yes_and_no_conflict_but_other_text_answers_merge(tmp_path):
+    pairs = [("A?", "yes"), ("A?", "No"), ("B?", "yes"), ("B?", "true"), ("C?", "NYC"), ("C?", "New York")]
+    path = write_jsonl(tmp_path / "q.jsonl", [{"question": q, "answer": a} for q, a in pairs])
+    test = load_splits(DataSettings(test=path), training=False, graded=False).test
+    assert {e.question: e.answers for e in test} == {"B?": ("yes", "true"), "C?": ("NYC", "New York")}
 
 
 def test_files_replace_a_split_of_the_presets(tmp_path):
     toy = {"toy": {"preset": "toy", "options": {"seed": 0, "train": 9, "calibration": 5, "test": 4}}}
     splits = load_splits(DataSettings(sets=toy, train=write_jsonl(tmp_path / "mine.jsonl", questions(20))), True)
     assert ({e.benchmark for e in splits.train}, {e.benchmark for e in splits.test}) == ({"mine"}, {"toy"})
+    sets = {"other": {"test": write_jsonl(tmp_path / "other.jsonl", questions(10, 1))}}
+    assert len(load_splits(DataSettings(sets=sets, train=tmp_path / "mine.jsonl"), True).test) == 10
 
 
 def test_a_split_that_would_be_empty_is_an_error(tmp_path):

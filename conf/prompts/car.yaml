@@ -2,7 +2,9 @@
 short: Please directly output the answer
 long: Please output the reasoning process before outputting the answer
 shots: 0
-extraction: So the best answer letter choice is
+extraction:
+  choice: So the best answer letter choice is
+  text: So, in as few words as possible, the answer is
 extract: unstated
 tale_estimate: "Estimate how few tokens a complete, reasoned answer needs. Reply only as: Budget: [[number]]"
 tale: Let's think step by step and use less than {n} tokens.

@@ -10,6 +10,7 @@ from ..storage import digest
 
 Kind = Literal["number", "choice", "text"]
 LETTERS = tuple(ascii_uppercase)
+TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 _TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # undoes a word processor
 
 
@@ -24,6 +25,11 @@ class Example:
     context: str | None = None
     group: str | None = None
     benchmark: str = ""
+
+    @property
+    def closed(self) -> bool:
+        """Whether another answer must be a wrong one, rather than another wording."""
+        return self.kind != "text" or all(answer.casefold() in TRUTH for answer in self.answers)
 
     @property
     def identity(self) -> str:

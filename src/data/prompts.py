@@ -36,8 +36,8 @@ class Prompts(Settings):
     short: str | dict[Kind, str]
     long: str
     shots: NonNegativeInt  # demonstrations before a long question
-    extraction: str
-    extract: Literal["always", "unstated", "never"]  # when a reasoned choice gets that continuation
+    extraction: dict[Kind, str]  # the words that a reply is continued with, to get its answer
+    extract: Literal["always", "unstated", "never"]  # "always" applies to choices
     tale_estimate: str
     tale: str
     tale_default: PositiveInt

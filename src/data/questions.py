@@ -15,6 +15,7 @@ from .numbers import as_number
 from .tables import Row, column_key
 
 _LABEL = re.compile(r"\(?([A-Za-z])[).:]\s*")
+_OPTION = re.compile(r"(?:option|choice)([a-j\d])|([a-j])")
 _SHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
 
 
@@ -75,7 +76,19 @@ def _cells(where: str, row: Mapping[str, Any], columns: Mapping[str, str]) -> di
         matches = [name] if name in row else [other for other in row if keys[other] == key]
         if len(matches) > 1:
             raise InputError(f"{where}: {matches} could each be the {field}. Pick one with data.columns.{field}=NAME.")
-        cells[field] = row[matches[0]] if matches else None
+        cells[field] = row[matches[0]] if matches else _option_columns(row, keys) if name == "choices" else None
+    return cells
+
+
+def _option_columns(row: Mapping[str, Any], keys: Mapping[str, str]) -> list[Any] | None:
+    """Choices that have a column each: A, B, C or option_a, option_b or choice1, choice2."""
+    options = {found[1] or found[2]: row[name] for name, key in keys.items() if (found := _OPTION.fullmatch(key))}
+    labels = "".join(sorted(options))
+    if len(labels) < 2 or not any(run.startswith(labels) for run in ("abcdefghij", "0123456789", "123456789")):
+        return None
+    cells = [options[label] for label in labels]
+    while cells and cells[-1] in (None, ""):  # a question with fewer options than the others
+        cells.pop()
     return cells
 
 
@@ -201,4 +214,5 @@ def _letter(where: str, answer: str, choices: tuple[str, ...], first_choice: int
     raise InputError(
         f"{where}: the answer {answer[:60]!r} is neither a letter from A to {letters[-1]} nor the text of a choice. "
         + ("For positions, set data.first_choice=0 or 1." if answer.isdecimal() else "Correct it.")
+        + " If the row has no real choices, set data.columns.choices=null."
     )

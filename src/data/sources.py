@@ -1,6 +1,7 @@
 """Gather a run's question sets, from presets and files, into one `Splits`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -56,8 +57,11 @@ class DataSettings(Files):
     max_test: PositiveInt | None = None
 
 
-def load_splits(data: DataSettings, training: bool, graded: bool = True) -> Splits:
-    """Read and split every set. Without `graded` there is only a test split, and it needs no answers."""
+def load_splits(data: DataSettings, training: bool, graded: bool = True, seen: Collection[str] = ()) -> Splits:
+    """Read and split every set. Without `graded` there is only a test split, and it needs no answers.
+
+    `seen` holds the identities of questions that the model was trained on before; they are left out.
+    """
     own = data.paths()
     splits = Splits()
     sets: list[tuple[str, QuestionSet]] = []
@@ -78,14 +82,25 @@ def load_splits(data: DataSettings, training: bool, graded: bool = True) -> Spli
         missing = {split for split in SPLITS if split not in rows and split not in own}
         if mine and len(sets) > 1:
             missing.discard("test")
-        if not training and name not in data.pooled and "test" not in missing:
+        if not training and "test" in missing and "train" in rows:
+            rows["test"] = rows.pop("train")
+        if not training and name not in data.pooled:
             rows.pop("train", None)
         if not graded:
             rows.pop("calibration", None)
             missing.discard("calibration")
-        parts = _read(name, source, rows, graded)
+        try:
+            parts = _read(name, source, rows, graded)
+        except InputError as error:  # a named set has its own layout settings
+            advice = re.sub(
+                r"data\.(?=columns|kind|first_choice)", "data." if mine else f"+data.sets.{name}.", str(error)
+            )
+            raise InputError(advice) from None
         if name in data.pooled:
             parts = {"test": [example for part in parts.values() for example in part]}
+        for split, part in parts.items() if seen else ():
+            parts[split] = [example for example in part if example.identity not in seen]
+            splits.counts[f"{split} rows dropped: the model was trained on them"] += len(part) - len(parts[split])
         _add(splits, parts, missing - parts.keys(), data, training)
     remove_overlap(splits)
     for split in SPLITS:
@@ -95,13 +110,21 @@ def load_splits(data: DataSettings, training: bool, graded: bool = True) -> Spli
         ]
         setattr(splits, split, [example for part in limited for example in part])
         if not getattr(splits, split) and {"train": training, "calibration": graded, "test": True}[split]:
-            reasons = "".join(f" {count} {reason}." for reason, count in (+splits.counts).items())
-            raise InputError(
-                f"The {split} split is empty.{reasons} Give data.{split}=FILE or more questions. Rows of one group "
-                "stay together; if the `group` column is only a category, set data.columns.group=null."
-            )
+            raise _empty(split, splits)
     distinguish_ids(splits)
     return splits
+
+
+def _empty(split: str, splits: Splits) -> InputError:
+    left = [example for name in SPLITS for example in getattr(splits, name)]
+    reasons = "".join(f" {count} {reason}." for reason, count in (+splits.counts).items())
+    grouped = any(example.group for example in left)
+    return InputError(
+        f"The {split} split is empty, with {len(left)} usable rows in all.{reasons} Give data.{split}=FILE or more "
+        "questions: each split needs one at the very least, and a report needs hundreds."
+        + " Groups stay whole; if `group` is only a category, set data.columns.group=null."
+        * grouped
+    )
 
 
 def _open(name: str, source: QuestionSet, root: Path | None) -> dict[str, tuple[str, Iterable[Row]]]:
@@ -163,9 +186,7 @@ def _add(
 
     if "test" in missing:
         test, train = hold_out(train, "test", data.test_share)
-    if not training:
-        train = []
-    if "calibration" in missing and train:
+    if "calibration" in missing and training:
         calibration, train = hold_out(train, "calibration", data.calibration_share or 0.15)
     elif "calibration" in missing:
         calibration, test = hold_out(test, "calibration", data.calibration_share or 0.5)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..storage import digest
-from .example import Example
+from .example import TRUTH, Example
 
 T = TypeVar("T")
 
@@ -38,6 +38,13 @@ def carve(items: Sequence[T], size: float, unit: Callable[[T], str], seed: objec
     return [item for item, name in pairs if name in chosen], [item for item, name in pairs if name not in chosen]
 
 
+def folds(units: Sequence[str], seed: object, count: int = 5) -> list[int]:
+    """A cross-validation fold for each item, shared by all items of a unit."""
+    order = sorted(set(units), key=lambda unit: digest(seed, unit))
+    fold_of = {unit: index % count for index, unit in enumerate(order)}
+    return [fold_of[unit] for unit in units]
+
+
 def split_unit(example: Example) -> str:
     return example.group or example.identity
 
@@ -55,7 +62,10 @@ def merge_repeats(examples: Iterable[Example], keep_rationales: bool, counts: Co
     merged = []
     for rows in repeats.values():
         answers = tuple(dict.fromkeys(answer for row in rows for answer in row.answers))
-        if rows[0].kind != "text" and len({frozenset(row.answers) for row in rows}) > 1:
+        if (
+            all(row.closed for row in rows)
+            and len({frozenset(TRUTH.get(a.casefold(), a) for a in row.answers) for row in rows}) > 1
+        ):
             counts["rows dropped: one question with conflicting answers"] += len(rows)
             continue
         distinct = {row.rationale: row for row in rows if row.rationale and keep_rationales}

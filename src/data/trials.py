@@ -1,6 +1,7 @@
 """Replies and trials, and the JSONL file that holds them."""
 
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -154,8 +155,11 @@ def write_trials(path: Path, trials: Iterable[Trial]) -> None:
             file.write(to_json(row | {mode: reply.to_dict() for mode, reply in trial.replies.items()}) + b"\n")
 
 
-def assign_splits(trials: Sequence[Trial], share: float, seed: int) -> list[Trial]:
-    """Trials without a split are test trials; a benchmark without calibration trials gives up a share of those."""
+def assign_splits(trials: Sequence[Trial], share: float, seed: int, counts: Counter[str]) -> list[Trial]:
+    """Trials without a split are test trials; a benchmark without calibration trials gives up a share of those.
+
+    A calibration trial whose group or question is also tested is left out.
+    """
     by_benchmark: dict[str, list[Trial]] = {}
     for trial in trials:
         by_benchmark.setdefault(trial.benchmark, []).append(trial)
@@ -166,9 +170,13 @@ def assign_splits(trials: Sequence[Trial], share: float, seed: int) -> list[Tria
             # Where other benchmarks calibrate, one that is marked as test is meant to stay whole.
             pool = [t for t in part if "short" in t.replies and (not t.split or (t.split == "test" and not calibrated))]
             carved.update(trial.unit for trial in carve(pool, share * len(pool), lambda trial: trial.unit, seed)[0])
-    return [
+    assigned = [
         trial
         if trial.split == "train"
         else replace(trial, split="calibration" if trial.unit in carved else trial.split or "test")
         for trial in trials
     ]
+    tested = {mark for trial in assigned if trial.split == "test" for mark in (trial.unit, trial.question) if mark}
+    kept = [trial for trial in assigned if trial.split != "calibration" or not {trial.unit, trial.question} & tested]
+    counts["calibration rows dropped: their group or question is in the test split"] += len(assigned) - len(kept)
+    return kept

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ..data.example import LETTERS, Kind
+from ..data.example import LETTERS, TRUTH, Kind
 from ..data.numbers import as_number, find_numbers, same_number
 
 _MARKER = re.compile(
     r"\\boxed\s*\{(?P<boxed>(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}"
     r"|<answer>(?P<tagged>[^<]*)</answer>"
-    r"|^####(?!#)(?! *(?:step|\d+\. ))|(?<= )####|^(?-i:A):(?=[^\n]*\s*\Z)"
+    r"|(?:(?<!#)####(?!#)|^(?-i:A):)(?=[^\n]*\s*(?:\Z|\n(?:Q|Question):))"
     r"|\b(?:answer(?: letter choice| choice)?|(?:correct|best) (?:option|choice))\**"
     r"(?: to (?:the|this|your) (?:question|problem))?(?: (?:is|would be)\b(?! not\b)\s*:?|\s*:)",
     re.IGNORECASE | re.MULTILINE,
 )
 _NEXT_QUESTION = re.compile(r"\n\s*(?:Q|Question):")
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_TRUTH = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +49,8 @@ def read_answer(reply: str, kind: Kind, choices: Sequence[str] = ()) -> Reading:
         markers = [marker for marker in markers if marker.start() < run_on.start()]
     for marker in reversed(markers):
         enclosed = marker["boxed"] or marker["tagged"]
+        if not enclosed and _introduces_steps(marker):
+            continue
         statement = _tidy(enclosed or text[marker.end() :]).partition("\n")[0].strip()
         if kind == "number":
             answer = _stated_number(statement)
@@ -83,6 +84,16 @@ def grade(reply: str, gold: str | float | Sequence[str], kind: Kind, choices: Se
     return matches(read_answer(reply, kind, choices).answer, golds, kind, choices)
 
 
+def _introduces_steps(marker: re.Match[str]) -> bool:
+    """As in "Let's work out the answer:" or "Answer:" above a numbered list, with several lines after it."""
+    line, _, rest = marker.string[marker.end() :].partition("\n")
+    if line.strip("* ") or "\n" not in rest.strip():
+        return False
+    before = marker.string[: marker.start()].rpartition("\n")[2]
+    in_a_sentence = len(before.split()) > 2 and not re.search(r"\b(?:is|be)\b", marker[0])
+    return in_a_sentence or bool(re.match(r"\W*(?:1[.)] |step 1\b)", rest, re.IGNORECASE))
+
+
 def _tidy(text: str) -> str:
     text = re.sub(r"\\(?:text|textbf|mathbf|mathrm)\{([^{}]*)\}", r"\1", text)
     return re.sub(r"\*\*|`|\\[()\[\]]", "", text).strip()
@@ -103,7 +114,10 @@ def _stated_number(statement: str) -> str | None:
     numbers = find_numbers(sentence.rpartition("=")[2])
     if len(numbers) > 1 and re.search(r"\d\W*\s+or\s+\W*\d", sentence) and not same_number(*numbers[:2]):
         return " or ".join(numbers[:2])  # a hedge equals no gold answer
-    return numbers[0] if numbers else _number_word(sentence[:12])
+    if not numbers:
+        return _number_word(sentence[:12])
+    in_prose = "=" not in sentence and re.match(r"(?:After|If|When|With|Given|Out of|Of the|From)\b", sentence)
+    return numbers[-1 if in_prose else 0]  # "After losing 2, Ben has 7", but "7 pens in 2 bags"
 
 
 def _last_number(text: str) -> str | None:
@@ -168,11 +182,16 @@ def _normal(text: str) -> str:
 
 
 def _same_text(answer: str, gold: str) -> bool:
-    said, wanted = _normal(answer), _normal(gold)
-    if wanted in _TRUTH:  # "Yes, because ..." is a yes; "No one knows" is not a no
-        verdict = re.match(r"\W*(yes|no|true|false)\b(?! [a-z])", answer.casefold())
-        verdict = verdict or re.search(
-            r"(?:\b(?:so|thus|therefore),? |\bis )(yes|no|true|false)(?:,[^.]*)?\W*$", answer.casefold()
-        )
-        return bool(verdict and _TRUTH[verdict[1]] == _TRUTH[wanted])
-    return said == wanted if wanted else answer.strip() == gold.strip()
+    """The gold answer must be the answer, its first sentence, or what its first or last sentence says is."""
+    sentences = re.split(r"(?<=[.!])\s+(?=[A-Z])|\n+", answer)
+    said, first, last, wanted = map(_normal, (answer, sentences[0], sentences[-1], gold))
+    if wanted in TRUTH:  # "Yes, because ..." is a yes; "No one knows" is not a no
+        opening = r"\W*(yes|no|true|false)\b(?! (?!(?:it|he|she|they|there|that|this|the|you|because)\b)[a-z])"
+        closing = r"(?:\b(?:so|thus|therefore),? |\bis )(yes|no|true|false)(?:,[^.]*)?\W*$"
+        verdict = re.match(opening, answer.casefold()) or re.search(closing, answer.casefold())
+        return bool(verdict and TRUTH[verdict[1]] == TRUTH[wanted])
+    if not wanted:
+        return answer.strip() == gold.strip()
+    name = re.escape(wanted)
+    claim = rf"\b(?:is|are|was|were|be) (?:the |an? )?{name}$|^{name} (?:is|are|was|were) (?:the|an?)\b"
+    return wanted in (said, first, last) or bool(re.search(claim, last))

@@ -59,22 +59,26 @@ class Asker:
 
     def _reason(self, examples: Sequence[Example], prompts: Sequence[Prompt]) -> list[Reply]:
         replies = list(map(_graded, examples, self._call(prompts, self.limits.long)))
-        unclear = [index for index, reply in enumerate(replies) if self._needs_extraction(examples[index], reply)]
-        cue = self.prompts.extraction
-        follow_ups = [
-            replace(prompts[index], think=False, begun=split_thinking(replies[index].text or "")[1], cue=cue)
-            for index in unclear
-        ]
-        for index, extra in zip(unclear, self._call(follow_ups, _EXTRACTION_TOKENS, "greedy"), strict=True):
-            example, first = examples[index], replies[index]
-            letter = read_answer(f"Answer: {extra.text}", "choice", example.choices).answer
-            replies[index] = _charged(_judged(example, first, letter or first.answer), extra)
+        for kind, cue in self.prompts.extraction.items():
+            unclear = [i for i, e in enumerate(examples) if e.kind == kind and self._needs_extraction(e, replies[i])]
+            begun = [split_thinking(replies[index].text or "")[1] for index in unclear]
+            follow_ups = [
+                replace(prompts[i], think=False, begun=text, cue=cue) for i, text in zip(unclear, begun, strict=True)
+            ]
+            extras = self._call(follow_ups, self.limits.short if kind == "text" else _EXTRACTION_TOKENS, "greedy")
+            for index, extra in zip(unclear, extras, strict=True):
+                example, first = examples[index], replies[index]
+                reading = read_answer(f"Answer: {(extra.text or '').strip(': ')}", kind, example.choices)
+                replies[index] = _charged(
+                    _judged(example, first, reading.answer if reading.stated else first.answer), extra
+                )
         return replies
 
     def _needs_extraction(self, example: Example, reply: Reply) -> bool:
-        if example.kind != "choice" or reply.cut_off or self.prompts.extract == "never":
+        if reply.cut_off or self.prompts.extract == "never":
             return False
-        return self.prompts.extract == "always" or not read_answer(reply.text or "", "choice", example.choices).stated
+        always = self.prompts.extract == "always" and example.kind == "choice"
+        return always or not read_answer(reply.text or "", example.kind, example.choices).stated
 
     def _tale(self, examples: Sequence[Example]) -> list[Reply]:
         """TALE: one call estimates a token budget, and a second is asked to reason within it."""

@@ -18,6 +18,7 @@ from .base import Request
 # Parameters that some servers need and others refuse, in the order in which we give them up.
 _OPTIONAL = ("chat_template_kwargs", "repetition_penalty", "repeat_penalty", "seed", "logprobs", "top_logprobs")
 _LIMITS = ("max_tokens", "max_completion_tokens")
+_TOO_LONG = re.compile(r"context|too large", re.IGNORECASE)
 _TEMPLATE_TOKENS = 128  # allowed for a chat template, in the bound on a prompt's cost
 
 
@@ -106,7 +107,7 @@ class ServerGenerator:
         if request.prompt.cue:  # not every server can continue a reply, so the cue is a turn of its own
             messages += [
                 {"role": "assistant", "content": request.prompt.begun},
-                {"role": "user", "content": f"{request.prompt.cue} (give only the letter)"},
+                {"role": "user", "content": f"{request.prompt.cue} (complete this, and add nothing)"},
             ]
         while True:
             body = self._parameters(request)
@@ -117,17 +118,19 @@ class ServerGenerator:
                 return self._reply(raw.http_response.json(), request)
             except openai.APIStatusError as error:
                 if not (error.status_code in (400, 422) and self._give_up_one(body, error.message)):
-                    remedy = {
-                        401: f"Put its key in {self._settings.api_key_env}",
-                        404: "Check model.name and model.base_url",
-                    }
-                    advice = remedy.get(error.status_code, "Replies so far are kept; the same command continues")
+                    advice = self._advice(error.status_code, error.message, request)
                     raise self._failure(f"answered {error.message}", advice) from None
             except openai.APIConnectionError as error:
                 advice = "Check model.base_url and model.timeout; replies so far are kept"
                 raise self._failure(f"did not answer ({error.message})", advice) from None
             except (LookupError, TypeError, ValueError, AttributeError) as error:
                 raise self._failure(f"sent no chat completion ({error!r})", "Check model.base_url") from None
+
+    def _advice(self, status: int, complaint: str, request: Request) -> str:
+        if status in (400, 413) and _TOO_LONG.search(complaint):
+            return f"Lower limits.long, or limits.prompt to leave out prompts like {request.prompt.turns[-1][:40]!r}"
+        remedies = {401: f"Put its key in {self._settings.api_key_env}", 404: "Check model.name and model.base_url"}
+        return remedies.get(status, "Replies so far are kept; the same command continues")
 
     def _parameters(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = dict.fromkeys(_LIMITS, request.max_tokens) | {
@@ -144,7 +147,7 @@ class ServerGenerator:
 
     def _give_up_one(self, sent: dict[str, Any], complaint: str) -> bool:
         """Stop sending a parameter that the server names in its refusal. One of the two limits always stays."""
-        too_long = re.search(r"context|too large", complaint, re.IGNORECASE)
+        too_long = _TOO_LONG.search(complaint)
         for name in (*_OPTIONAL, *(_LIMITS if sent.keys() >= set(_LIMITS) and not too_long else ())):
             if name in sent and re.search(rf"(?<!Use ')\b{name}\b", complaint):
                 if name == "logprobs" and self._need_logprobs:

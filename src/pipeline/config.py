@@ -95,7 +95,8 @@ class Config(Settings):
             and not all(map(trials_of, self.voters)),
             "sampling.top_k needs a sampling.temperature above 0": self.sampling.top_k
             and not self.sampling.temperature,
-            "trials=FILE replaces the questions; leave out data": not live and (self.data.sets or self.data.paths()),
+            "trials=FILE replaces the questions; leave out data and its limits": not live
+            and (self.data.sets or self.data.paths() or self.data.max_test or self.data.max_calibration),
         }
         if problem := next((text for text, found in conflicts.items() if found), None):
             raise ValueError(problem)

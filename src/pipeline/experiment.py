@@ -64,9 +64,9 @@ def run_experiment(config: Config, in_sweep: bool = False) -> Path | None:
             report = _report(config, inputs, evidence, contest) | {"run": run_id}
             plots = draw_plots(report)
             if contest.router and not ((folder / "report.json").exists() and (folder / "bundle").exists()):
-                write_bundle(
-                    folder / "bundle", contest.router, _manifest(config, inputs, evidence.source), evidence.source
-                )
+                manifest = _manifest(config, inputs, evidence.source)
+                trained = inputs.seen | {example.identity for example in inputs.splits.train}
+                write_bundle(folder / "bundle", contest.router, manifest, evidence.source, trained)
             write_text(folder / "report.html", report_page(report, plots))
             write_json(folder / "report.json", report)  # last: it marks the run as finished
             tracker.results(int(evidence.history[-1]["step"]) if evidence.history else 0, flat_rows(report), plots)

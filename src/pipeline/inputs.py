@@ -1,12 +1,12 @@
 """Read and check everything that a run needs, before any long work."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..data.chat import Chat
 from ..data.example import Example
-from ..data.prompts import Mode
+from ..data.prompts import Mode, Prompt
 from ..data.sources import SPLITS, load_splits
 from ..data.splits import Splits, sample
 from ..data.trees import Tree, encode
@@ -14,6 +14,7 @@ from ..data.trials import Trial, assign_splits, read_trials
 from ..errors import InputError
 from ..eval.grading import matches, read_answer
 from ..models.source import Source, context_window, find_model
+from ..serve.bundle import trained_on
 from ..storage import digest, files_digest
 from .config import Config, trials_of
 
@@ -29,6 +30,7 @@ class Inputs:
     validation: list[Tree] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)  # of a trials file
     voters: dict[str, Source | list[Trial]] = field(default_factory=dict)
+    seen: set[str] = field(default_factory=set)  # the identities of what the model was trained on before
     contents: list[object] = field(default_factory=list)  # hashes of all of it
 
     def counts(self) -> dict[str, int]:
@@ -42,11 +44,16 @@ def gather(config: Config) -> Inputs:
     inputs = Inputs()
     share = config.data.calibration_share or 0.5
     if config.trials:
-        inputs.trials = assign_splits(read_trials(config.trials.expanduser()), share, config.data.seed)
+        inputs.trials = assign_splits(
+            read_trials(config.trials.expanduser()), share, config.data.seed, inputs.splits.counts
+        )
         inputs.contents.append(files_digest([config.trials.expanduser()]))
     else:
-        inputs.splits = load_splits(config.data, config.trains, config.graded)
-        if not config.model.base_url:
+        inputs.seen = trained_on(config.model.adapter or config.model.name)
+        inputs.splits = load_splits(config.data, config.trains, config.graded, inputs.seen)
+        if config.model.base_url:  # its tokenizer is unknown
+            _drop_long_prompts(inputs.splits, config, config.limits.prompt, _fit_by_characters)
+        else:
             inputs.source = find_model(config.model.name, config.model.revision, config.model.adapter)
             inputs.chat = inputs.source.chat()
             _fit_to_model(inputs, inputs.chat, context_window(inputs.source.config()), config)
@@ -56,7 +63,7 @@ def gather(config: Config) -> Inputs:
         ]
     for name in config.voters:
         if path := trials_of(name):
-            inputs.voters[name] = assign_splits(read_trials(path), share, config.data.seed)
+            inputs.voters[name] = assign_splits(read_trials(path), share, config.data.seed, Counter())
             inputs.contents.append(files_digest([path]))
         else:
             inputs.voters[name] = source = find_model(name)
@@ -64,19 +71,34 @@ def gather(config: Config) -> Inputs:
     return inputs
 
 
-def _fit_to_model(inputs: Inputs, chat: Chat, window: int, config: Config) -> None:
-    splits, prompts, limits = inputs.splits, config.prompts, config.limits
-    limit = min(limits.prompt, window - 1)
+def _fit_by_characters(prompts: Iterable[Prompt], limit: int) -> bool:
+    return all(sum(map(len, prompt.turns)) <= 4 * limit for prompt in prompts)
+
+
+def _drop_long_prompts(
+    splits: Splits, config: Config, limit: int, fits: Callable[[Iterable[Prompt], int], bool]
+) -> None:
     for name in SPLITS:
         examples = getattr(splits, name)
         modes: Sequence[Mode] = ("short", "long") if name == "train" else config.modes
-        kept = [e for e in examples if chat.fits((prompts.ask(e, mode) for mode in modes), limit)]
+        kept = [e for e in examples if fits((config.prompts.ask(e, mode) for mode in modes), limit)]
         if examples and not kept:
             raise InputError(
                 f"Every {name} prompt is longer than {limit} tokens. Raise limits.prompt, or shorten them."
             )
         splits.counts[f"{name} rows dropped: prompt longer than {limit} tokens"] = len(examples) - len(kept)
         setattr(splits, name, kept)
+
+
+def _fit_to_model(inputs: Inputs, chat: Chat, window: int, config: Config) -> None:
+    splits, prompts, limits = inputs.splits, config.prompts, config.limits
+    _drop_long_prompts(splits, config, min(limits.prompt, window - 1), chat.fits)
+    wordy = [e for e in splits.test if config.graded and len(chat.reply(min(e.answers, key=len))) > limits.short]
+    if len(wordy) > len(splits.test) / 2:
+        raise InputError(
+            f"Most answers are longer than limits.short={limits.short} tokens, such as {wordy[0].answers[0][:60]!r}. "
+            "Put only the final answer in `answer` and the steps in `rationale`, or raise the limit."
+        )
     if not config.trains:
         return
     splits.train = [_without_false_rationale(example, splits.counts) for example in splits.train]
@@ -89,7 +111,7 @@ def _fit_to_model(inputs: Inputs, chat: Chat, window: int, config: Config) -> No
 
 def _without_false_rationale(example: Example, counts: Counter[str]) -> Example:
     """A rationale that ends by stating another answer is dropped, never relabelled with the gold one."""
-    if example.rationale and example.kind != "text":
+    if example.rationale and example.closed:
         reading = read_answer(example.rationale.rpartition("\n")[2], example.kind, example.choices)
         if reading.stated and not matches(reading.answer, example.answers, example.kind, example.choices):
             counts["rationales dropped: they state another answer"] += 1

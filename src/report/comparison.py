@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,9 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 def _rows(reports: list[Figures]) -> Iterator[Figures]:
     settings = [dict(_flatten(r["settings"]), sets=", ".join(r["benchmarks"])) for r in reports]
+    repeats = Counter((str(one), report["seed"]) for report, one in zip(reports, settings, strict=True))
+    for report, one in zip(reports, settings, strict=True):  # the same settings and seed, so the inputs differ
+        one["run"] = report["run"][:8] if repeats[str(one), report["seed"]] > 1 else ""
     keys = dict.fromkeys(key for one in settings for key in one)
     shared = [key for key in keys if all(key in one for one in settings)]
     varied = [key for key in shared if len({one[key] for one in settings}) > 1]

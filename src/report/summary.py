@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.trials import Trial
+from ..data.trials import Reply, Trial
 from ..eval import significance as tests
 from ..eval.policies import Curve, Outcomes, mix, oracle
 from ..eval.signature import indicators, predicts
@@ -66,7 +66,7 @@ def _benchmark(contest: Contest, all_modes: dict[str, Outcomes], rows: Any, wind
     routed = {name: entry.outcomes.at(rows) for name, entry in contest.routed.items()}
     share = routed[contest.chosen].long_share.mean() if contest.chosen else 0.5
     policies = {"short": short, "long": long, "random": mix(short, long, share), "oracle": oracle(short, long)}
-    figures["policies"] = _against_long(policies | modes | routed, units, seed)
+    figures["policies"] = _against_long(policies | modes | routed, contest.chosen, units, seed)
     figures["curves"] = {}
     for name, entry in contest.routed.items():
         curve = Curve.of(entry.scores[rows], entry.kept.at(rows), entry.escalated.at(rows))
@@ -79,11 +79,13 @@ def _benchmark(contest: Contest, all_modes: dict[str, Outcomes], rows: Any, wind
     return figures
 
 
-def _against_long(policies: dict[str, Outcomes], units: list[str], seed: int) -> Figures:
+def _against_long(policies: dict[str, Outcomes], chosen: str | None, units: list[str], seed: int) -> Figures:
     long = policies["long"]
     columns = [(outcomes.accuracy - long.accuracy, outcomes.tokens) for outcomes in policies.values()]
     resampled = tests.bootstrap_means(np.vstack(columns).T, units, seed)
     gaps, tokens = (dict(zip(policies, resampled[:, start::2].T, strict=True)) for start in (0, 1))
+    # What a router must beat to show any skill: a blind mix, or always-short where reasoning does not help.
+    blind = "random" if long.accuracy.mean() > policies["short"].accuracy.mean() else "short"
     figures = {}
     for name, outcomes in policies.items():
         means = {field: float(values.mean()) for field, values in outcomes._asdict().items()}
@@ -96,6 +98,9 @@ def _against_long(policies: dict[str, Outcomes], units: list[str], seed: int) ->
             "saving": float(_saving(means["tokens"], long.tokens.mean())),
             "saving_interval": tests.percentile_interval(_saving(tokens[name], tokens["long"])),
         }
+        if name == chosen:
+            edge = tests.paired_interval(outcomes.accuracy - policies[blind].accuracy, gaps[name] - gaps[blind])
+            figures[name]["edge"] = {"against": blind, "interval": edge}
     return figures
 
 
@@ -162,9 +167,20 @@ def _warnings(name: str, trials: list[Trial]) -> list[str]:
             )
         if (share := sum(not reply.parsed for reply in replies) / len(trials)) > 0.1:
             notes.append(f"{name}: {share:.0%} of {mode} replies hold no readable answer and count as not right.")
+        wordy = sum(_buries_the_gold(trial.replies[mode], trial.gold) for trial in trials if mode in trial.replies)
+        if wordy > 0.1 * len(trials):
+            notes.append(
+                f"{name}: {wordy} {mode} replies bury the gold answer in words and count as wrong. "
+                "Try prompts=signature."
+            )
     if (groups := len({trial.unit for trial in trials})) < 30:
         notes.append(f"{name}: the test set has only {groups} independent questions or groups; intervals are rough.")
     return notes
+
+
+def _buries_the_gold(reply: Reply, gold: tuple[str, ...]) -> bool:
+    said = (reply.answer or "").casefold()
+    return not reply.correct and said.count(" ") > 2 and any(answer.casefold() in said for answer in gold)
 
 
 def _examples(contest: Contest) -> list[Figures]:

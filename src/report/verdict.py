@@ -5,6 +5,8 @@ from typing import Any
 from .summary import Figures
 
 _WORTH = 0.05  # a smaller share of the tokens does not pay for running a router
+_LOSS = 0.02  # nor does a larger loss of accuracy, even where too few questions make it insignificant
+_ADVICE = {"short": "always answer short", "long": "always reason"}
 _PREDICTIONS = {True: "reasoning should help", False: "reasoning should not help"}
 
 
@@ -28,8 +30,10 @@ def verdict(report: Figures, max_loss: float | None, budget: float | None) -> di
         return {"pays": None, "text": f"Predicted from probes. {'; '.join(parts)}.", "details": details}
     details = [_reasoning(overall)]
     if report["recommended"]:
-        advice = {"short": "always answer short", "long": "always reason"}.get(report["recommended"])
-        details.append(f"The best choice on the calibration questions: {advice or 'router=' + report['recommended']}.")
+        advice = _ADVICE.get(report["recommended"])
+        details.append(
+            f"Recommended by cross-validation on calibration: {advice or 'router=' + report['recommended']}."
+        )
     if not name:
         return {"pays": None, "text": details[0], "details": details[1:]}
     pays, text, why = _routing(overall["policies"], name, max_loss, budget)
@@ -57,13 +61,15 @@ def _routing(policies: Figures, name: str, max_loss: float | None, budget: float
     )
     if not short["accuracy"] and not long["accuracy"]:
         return False, "Routing does not pay here: neither mode gets any test question right.", facts
-    if router["long_share"] == 0 and router["saving"] > 0 and (budget or high >= -(max_loss or 0)):
+    holds = bool(budget) or (high >= -(max_loss or 0) and router["difference"] >= -max(max_loss or 0, _LOSS))
+    if router["long_share"] == 0 and router["saving"] > 0 and holds:
         return False, f"Routing does not pay here: always answer short, which {saves}.", facts
-    cheaper = router["saving"] >= _WORTH and router["saving_interval"][0] > 0
-    holds = bool(budget) or high >= -(max_loss or 0)
-    if (low > 0 or (cheaper and holds)) and router["accuracy"] > short["accuracy"]:
+    better = low > 0 or (holds and router["saving"] >= _WORTH and router["saving_interval"][0] > 0)
+    if better and router["edge"]["interval"][0] > 0:
         return True, f"Routing {saves}.", facts
-    advice = "always answer short" if short["accuracy"] >= long["accuracy"] else "always reason"
-    if 0 < router["long_share"] < 1:
-        facts += f" It {saves}. A bundle follows its router, which calibration chose, unless you pass it a mode."
-    return False, f"Routing does not pay here: {advice}.", facts
+    mode = "short" if short["accuracy"] >= long["accuracy"] else "long"
+    if router["long_share"] != (mode == "long"):
+        blind = {"random": "reasoning at random as often", "short": "always answering short"}[router["edge"]["against"]]
+        facts += f" It {saves}" + (f", but is not shown to beat {blind}." if better else ".")
+        facts += f" A bundle follows its router, which calibration chose, unless you pass it the mode {mode}."
+    return False, f"Routing does not pay here: {_ADVICE[mode]}.", facts

@@ -9,6 +9,7 @@ from ..data.trials import Trial
 from ..errors import InputError
 from ..eval.policies import Outcomes, mix
 from ..eval.significance import Floats
+from .advice import recommend
 from .methods import Car, Gain, Method, NoRouter, Quantile, Signature
 from .router import Router, branches, probe_toll, readings
 
@@ -72,6 +73,7 @@ def hold_contest(
         return contest
     if lacking := next((trial for trial in (*calibration, *test) if "long" not in trial.replies), None):
         raise InputError(f"Trial {lacking.id!r} has only a probe. Give it short and long replies, as the others have.")
+    entered = []
     for default in (Car(), Quantile(), Signature(window=window), Gain()):
         method = chosen if isinstance(chosen, Method) and chosen.name == default.name else default
         basis = train if isinstance(method, Car) and method.fit_on == "train" else calibration
@@ -85,8 +87,10 @@ def hold_contest(
             raise InputError(f"There are no trials to fit router={method.name} on. Add questions, or set router=none.")
         if basis and not lacking:
             _enter(contest, method, basis, per_benchmark, method is chosen, seed)
-    if calibration and not per_benchmark:
-        contest.recommended = _recommend(contest, calibration)
+            entered += [method] if basis is calibration else []
+    has_target = isinstance(chosen, Method) and (chosen.budget or chosen.max_loss)
+    if calibration and not per_benchmark and not has_target:
+        contest.recommended = recommend(entered[::-1], calibration, seed)
     return contest
 
 
@@ -110,15 +114,6 @@ def _fit_each(method: Method, basis: Sequence[Trial], tests: Mapping[str, object
     if missing := tests.keys() - parts.keys():
         raise InputError(f"{min(missing)} has no calibration questions. Add some, or set per_benchmark=false.")
     return {name: method.fit(parts[name], seed) for name in tests}
-
-
-def _recommend(contest: Contest, calibration: Sequence[Trial]) -> str:
-    """The cheapest policy within a quarter point of the best on calibration. The test set has no say."""
-    options = {mode: Outcomes.of(calibration, mode) for mode in ("short", "long")}
-    options |= {name: routers[""].outcomes(calibration) for name, routers in reversed(contest.fitted.items())}
-    best = max(outcomes.accuracy.mean() for outcomes in options.values())
-    near = [name for name, outcomes in options.items() if outcomes.accuracy.mean() >= best - Gain().tolerance - 1e-12]
-    return min(near, key=lambda name: options[name].tokens.mean())
 
 
 def enter_vote(contest: Contest, voters: Mapping[str, Sequence[Trial]], method: Signature, seed: int) -> None:

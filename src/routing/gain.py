@@ -6,14 +6,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from ..data.splits import folds
 from ..data.trials import Trial
 from ..eval.significance import Floats
-from ..storage import digest
 from .router import Fit
 from .scorers import Features, GainScorer, Logistic, ends_known
 from .thresholds import cheapest_near_best
 
-_FOLDS = 5
 _STRENGTHS = (0.003, 0.03, 0.3, 3.0)  # scikit-learn's C, on standardised features
 
 
@@ -21,24 +20,22 @@ def fit_gain(trials: Sequence[Trial], tolerance: float, seed: int) -> Fit:
     replies = [trial.replies["short"] for trial in trials]
     features = Features(with_end=ends_known(replies), with_prompt=all(r.prompt_tokens is not None for r in replies))
     table = features.of(replies)
-    units = sorted({trial.unit for trial in trials}, key=lambda unit: digest(seed, unit))
-    fold_of = {unit: index % _FOLDS for index, unit in enumerate(units)}
-    folds = np.array([fold_of[trial.unit] for trial in trials])
+    fold_of = np.array(folds([trial.unit for trial in trials], seed))
     (short, p_short), (long, p_long) = (
-        _cross_validated(table, np.array([trial.replies[mode].correct for trial in trials], dtype=float), folds)
+        _cross_validated(table, np.array([trial.replies[mode].correct for trial in trials], dtype=float), fold_of)
         for mode in ("short", "long")
     )
     scorer, scores = GainScorer(features=features, short=short, long=long), p_long - p_short
     return Fit(scorer, scores, cheapest_near_best(scorer, scores, trials, tolerance))
 
 
-def _cross_validated(features: Floats, right: Floats, folds: Floats) -> tuple[Logistic, Floats]:
+def _cross_validated(features: Floats, right: Floats, fold_of: Floats) -> tuple[Logistic, Floats]:
     """The model whose penalty gives the least out-of-fold log loss, and its out-of-fold probabilities."""
 
     def out_of_fold(strength: float) -> Floats:
         predicted = np.empty(len(right))
-        for fold in np.unique(folds):
-            held = folds == fold
+        for fold in np.unique(fold_of):
+            held = fold_of == fold
             predicted[held] = _logistic(features[~held], right[~held], strength).probability(features[held])
         return predicted
 

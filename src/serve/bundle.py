@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -16,9 +17,10 @@ from ..generation.base import Sampling
 from ..models.source import Source, find_model
 from ..routing.router import Router
 from ..settings import Settings, explain
-from ..storage import write_json
+from ..storage import write_json, write_text
 
 FORMAT = 1
+_TRAINED_ON = "trained_on.txt"
 Stored = TypeVar("Stored", bound=Settings)
 
 
@@ -45,7 +47,9 @@ class RouterFile(Settings):
     router: Router
 
 
-def write_bundle(folder: Path, router: Router, manifest: Manifest | None, source: Source | None) -> None:
+def write_bundle(
+    folder: Path, router: Router, manifest: Manifest | None, source: Source | None, trained: Collection[str]
+) -> None:
     """Publish by rename. Without a manifest the model is unknown, and the folder holds the router alone."""
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle") as scratch:
         draft = Path(scratch) / "bundle"
@@ -54,12 +58,20 @@ def write_bundle(folder: Path, router: Router, manifest: Manifest | None, source
         draft.mkdir(exist_ok=True)
         for path in source.adapter_files() if source else ():
             shutil.copyfile(path, draft / path.name)
+        if trained:
+            write_text(draft / _TRAINED_ON, "\n".join(sorted(trained)) + "\n")
         if manifest:
             write_json(draft / "bundle.json", manifest)
         write_json(draft / "router.json", RouterFile(weights=source and source.identity, router=router))
         if folder.exists():
             folder.rename(Path(scratch) / "unfinished")
         draft.rename(folder)
+
+
+def trained_on(model: str | None) -> set[str]:
+    """If `model` is a bundle's folder, the identities of its training questions, which no evaluation may count."""
+    path = Path(model or "").expanduser() / _TRAINED_ON
+    return set(path.read_text().split()) if model and path.is_file() else set()
 
 
 def read_router(folder: Path) -> RouterFile:
