@@ -112,6 +112,7 @@ def test_choices(reply, letter):
 def test_choices_without_their_texts_and_with_repeated_ones():
     assert grade("So the answer is (c).", "C", "choice")
     assert not grade("So the answer is (c).", "A", "choice")
+    assert not grade("Answer: <Your Answer Letter Choice>", "A", "choice", ["letter", "parcel"])
     assert grade("B", "A", "choice", ["same", "same", "other"])
 
 

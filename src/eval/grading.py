@@ -96,7 +96,7 @@ def _introduces_steps(marker: re.Match[str]) -> bool:
 
 def _tidy(text: str) -> str:
     text = re.sub(r"\\(?:text|textbf|mathbf|mathrm)\{([^{}]*)\}", r"\1", text)
-    return re.sub(r"\*\*|`|\\[()\[\]]", "", text).strip()
+    return re.sub(r"\*\*|`|\\[()\[\]]|<Your Answer[^<>]*>", "", text).strip()  # the last: a format, echoed
 
 
 def _gold_number(gold: str) -> str:
