@@ -70,6 +70,7 @@ def _routing(policies: Figures, name: str, max_loss: float | None, budget: float
     mode = "short" if short["accuracy"] >= long["accuracy"] else "long"
     if router["long_share"] != (mode == "long"):
         blind = {"random": "reasoning at random as often", "short": "always answering short"}[router["edge"]["against"]]
-        facts += f" It {saves}" + (f", but is not shown to beat {blind}." if better else ".")
+        lack = "that saving is too small or too uncertain" if holds else "that loss is too large"
+        facts += f" It {saves}, but {f'it is not shown to beat {blind}' if better else lack}."
         facts += f" A bundle follows its router, which calibration chose, unless you pass it the mode {mode}."
     return False, f"Routing does not pay here: {_ADVICE[mode]}.", facts
