@@ -11,6 +11,7 @@ from .summary import Figures
 from .tables import Table, benchmark_table, policy_table, router_notes, sections
 
 _PAGE_ONLY = ("without probe", "prompt tokens", "area above random", "no signature", "z")
+_WIDE_ONLY = ("n", "Instance SC", "McNemar p", "Holm p")
 
 
 def _console() -> Console:
@@ -19,14 +20,23 @@ def _console() -> Console:
 
 def print_table(table: Table, without: Collection[str] = ()) -> None:
     columns = [name for name in table.columns if name not in without]
-    grid = Grid(title=table.title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    grid = Grid(
+        title=table.title,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        show_edge=False,
+        collapse_padding=True,
+    )
     for index, name in enumerate(columns):
-        grid.add_column(name, justify="right" if index else "left", overflow="fold")
+        narrowest = max(len(text) for text in (*name.split(), *(row.get(name, "") for row in table.rows)))
+        grid.add_column(name, justify="right" if index else "left", width=narrowest, overflow="fold")
     for row in table.rows:
         grid.add_row(
             *(row.get(name, "") for name in columns), style="bold" if row[columns[0]] == table.marked else None
         )
     _console().print(grid)
+    print()
 
 
 def print_report(report: Figures) -> None:
@@ -34,7 +44,7 @@ def print_report(report: Figures) -> None:
     for name, figures in reversed(sections(report).items()):
         if figures["policies"]:
             print_table(policy_table(name, figures, report["router"]), _PAGE_ONLY)
-    print_table(benchmark_table(report), _PAGE_ONLY)
+    print_table(benchmark_table(report), _PAGE_ONLY + (_WIDE_ONLY if _console().width < 120 else ()))
     for note in (*report["notes"], *router_notes(report)):
         print(f"Note: {note}")
     print()
