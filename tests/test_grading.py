@@ -1,8 +1,9 @@
-import gzip
-import json
+import runpy
+from collections import defaultdict
 from fractions import Fraction
 
 import pytest
+from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -129,6 +130,7 @@ def test_choices_without_their_texts_and_with_repeated_ones():
         ("Paris is the capital.", "Paris", True),
         ("Answer: St. Louis", "St. Louis", True),
         ("Answer: No it cannot.", "no", True),
+        ("So the answer is no for most people.", "no", True),
         ("The capital is not Paris.", "Paris", False),
         ("It is Paris or Lyon.", "Lyon", False),
         ("Not Paris", "Paris", False),
@@ -153,46 +155,10 @@ def test_the_reasoning_is_the_reply_without_its_conclusion():
     )
 
 
-def records(path):
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
-        return [json.loads(line) for line in file]
-
-
-def test_agreement_with_gsm8ks_own_flags(real_data):
-    rows = records(real_data / "gsm8k" / "example_model_solutions.jsonl.gz")
-    agree = [
-        grade(solved["solution"], row["ground_truth"], "number") == solved["is_correct"]
-        for row in rows
-        for solved in row.values()
-        if isinstance(solved, dict)
-    ]
-    assert len(agree) == 5276
-    assert sum(agree) / len(agree) >= 0.995
-
-
-@pytest.mark.parametrize(
-    ("name", "kind", "gold"), [("commonsenseqa", "choice", "answerKey"), ("svamp", "number", "target")]
-)
-def test_agreement_with_the_scores_of_gpt4o_mini_chains(real_data, name, kind, gold):
-    rows = records(next((real_data / "gpt4o_mini_chains").glob(f"{name}_*")))
-    agree = [
-        grade(row[way]["generation"][0], row[gold], kind) == row[way]["score"]
-        for row in rows
-        for way in ("vanilla", "cot")
-    ]
-    assert sum(agree) / len(agree) >= 0.995
-
-
-@pytest.mark.parametrize(
-    ("name", "published"),
-    [("GSM8K", (19.5, 63.4)), ("SVAMP", (69.5, 77.5)), ("MultiArith", (43.6, 96.5)), ("StrategyQA", (63.9, 72.5))],
-)
-def test_code_davincis_accuracy_matches_its_authors_extraction(real_data, name, published):
-    folder = real_data / "direct_vs_cot" / name
-    gold = {row["id"]: row["answer"] for row in records(folder / "test.jsonl")}
-    for way, accuracy in zip(("standard", "COT"), published, strict=True):
-        replies = records(folder / f"code002_{way}" / "predictions.jsonl.gz")
-        right = [
-            grade(row["completion"], gold[row["id"]], "text" if name == "StrategyQA" else "number") for row in replies
-        ]
-        assert 100 * sum(right) / len(right) == pytest.approx(accuracy, abs=0.5)
+def test_agreement_with_the_labels_of_real_replies(real_data):
+    agreement = defaultdict(list)
+    for source, _, ours, theirs in runpy.run_path(ROOT / "benchmarks" / "grader.py")["cases"](real_data):
+        agreement[source].append(ours == theirs)
+    del agreement["direct_vs_cot, yes or no, not extracted"]  # these have no label
+    assert (len(agreement), len(agreement["GSM8K's model solutions"])) == (4, 5276)
+    assert all(sum(agrees) / len(agrees) >= 0.995 for agrees in agreement.values())
