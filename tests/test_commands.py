@@ -1,6 +1,9 @@
 """The commands, each in a process of its own."""
 
 import json
+import subprocess
+import sys
+import time
 
 import pytest
 import torch
@@ -98,3 +101,18 @@ def test_ask_prints_the_answer(learnt):
         command("ask", learnt[0] / "bundle", "Repeat 3 from box Abc.", "--json", "--mode", "short").stdout
     )
     assert (answer["answer"].isdigit(), answer["mode"], answer["tokens"]) == (True, "short", 2)
+
+
+def test_sigterm_on_two_ranks_saves_and_one_rank_continues(run, small, tmp_path):
+    small = [*small, "trainer.max_epochs=60", "finetune.checkpoint_seconds=0"]
+    words = [sys.executable, "-m", "cotwise.train", *QUIET, *small, "trainer.devices=2"]
+    with subprocess.Popen(words, cwd=tmp_path) as process:
+        while process.poll() is None and not list(tmp_path.glob(".cotwise/*.partial/checkpoint.pt")):
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait(120) == 143
+    (checkpoint,) = tmp_path.glob(".cotwise/*.partial/checkpoint.pt")
+    saved = torch.load(checkpoint, weights_only=True)["history"]
+    history = report_of(run(*small))["training"]
+    assert len(saved) < len(history) == 60 * 4
+    assert history[: len(saved)] == saved

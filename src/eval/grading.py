@@ -186,7 +186,8 @@ def _same_text(answer: str, gold: str) -> bool:
     sentences = re.split(r"(?<=[.!])\s+(?=[A-Z])|\n+", answer)
     said, first, last, wanted = map(_normal, (answer, sentences[0], sentences[-1], gold))
     if wanted in TRUTH:  # "Yes, because ..." is a yes; "No one knows" is not a no
-        opening = r"\W*(yes|no|true|false)\b(?! (?!(?:it|he|she|they|there|that|this|the|you|because|since|as|for|but)\b)[a-z])"
+        clause = "it|he|she|they|there|that|this|the|you|because|since|as|for|but"
+        opening = rf"\W*(yes|no|true|false)\b(?! (?!(?:{clause})\b)[a-z])"
         closing = r"(?:\b(?:so|thus|therefore),? |\bis )(yes|no|true|false)(?:,[^.]*)?\W*$"
         verdict = re.match(opening, answer.casefold()) or re.search(closing, answer.casefold())
         return bool(verdict and TRUTH[verdict[1]] == TRUTH[wanted])

@@ -6,6 +6,7 @@ The steps depend on the seed alone, so the devices and the micro-batch size chan
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -64,13 +65,14 @@ class _MicroBatches(Dataset[MicroBatch]):
 
 
 class TreeData(LightningDataModule):
-    """Serves `epochs` to one of `ranks`, as `accumulate` micro-batches a step of about `tokens` tokens at most."""
+    """Serves `epochs` from `first_step` on to one of `ranks`, in micro-batches of up to about `tokens` tokens."""
 
     def __init__(
         self,
         train: Sequence[Tree],
         validation: Sequence[Tree],
         epochs: list[list[Step]],
+        first_step: int,
         packed: bool,
         tokens: int,
         rank: int,
@@ -78,7 +80,10 @@ class TreeData(LightningDataModule):
         at_least: int = 1,
     ) -> None:
         super().__init__()
-        self._train, self._validation, self._epochs = train, validation, epochs
+        self._train, self._validation = train, validation
+        starts = accumulate(map(len, epochs), initial=0)
+        left = [epoch[max(0, first_step - start) :] for epoch, start in zip(epochs, starts, strict=False)]
+        self.epochs = [epoch for epoch in left if epoch]
         self._packed, self._tokens, self._rank, self._ranks = packed, tokens, rank, ranks
         self._sizes = self._measure(train)
         self.accumulate = max(at_least, *(self._needed(step, self._sizes) for epoch in epochs for step in epoch))
@@ -86,7 +91,7 @@ class TreeData(LightningDataModule):
     def train_dataloader(self) -> DataLoader[MicroBatch]:
         assert self.trainer
         parts = []
-        for step in self._epochs[self.trainer.current_epoch]:
+        for step in self.epochs[self.trainer.current_epoch]:
             weight = 1 / sum(self._train[index].labels for index in step)
             mine = spread(step, self._sizes, self.accumulate * self._ranks)[self._rank :: self._ranks]
             parts += [(part, weight) for part in mine]

@@ -58,15 +58,13 @@ def finetune(
     history = restore(checkpoint, student)
     for entry in history:
         log(entry)
-    done = student.first_step
-    while epochs and done >= len(epochs[0]):
-        done -= len(epochs.pop(0))
-    if epochs:
+    if student.first_step < sum(map(len, epochs)):
         longest = max(length for tree in (*train, *validation) for length in tree.lengths)
         data = TreeData(
             train,
             validation,
-            [epochs[0][done:], *epochs[1:]],
+            epochs,
+            student.first_step,
             packed=settings.share_prefix and shares_prefixes(model.config, longest),
             tokens=settings.micro_batch_tokens or _MICRO_BATCH_TOKENS.get(ranks.device.type, 512),
             rank=ranks.rank,
@@ -74,7 +72,7 @@ def finetune(
             at_least=trainer.accumulate_grad_batches,
         )
         checkpoints = Checkpoints(checkpoint, student, history, settings.checkpoint_seconds)
-        own = {"accelerator": ranks.device.type, "precision": precision, "max_epochs": len(epochs)}
+        own = {"accelerator": ranks.device.type, "precision": precision, "max_epochs": len(data.epochs)}
         lightning = _trainer(trainer, checkpoints, accumulate_grad_batches=data.accumulate, default_root_dir=out, **own)
         # Autocast settles the adapter's input type; PEFT's own cast would copy every activation to float32 and back.
         with warnings.catch_warnings(), disable_input_dtype_casting(model) if lora else nullcontext():
