@@ -90,6 +90,7 @@ def test_benchmarks_stand_apart_and_together_with_baselines_and_holm(evaluate):
     car_tale = report["benchmarks"]["b"]["policies"]["car_tale"]
     assert (car_tale["accuracy"], car_tale["tokens"]) == pytest.approx((1, 2 + 10 * 2 / 3))
     assert report["indicators"]["aggregated"]["of"] == 2
+    assert [note[:2] for note in report["notes"] if "typical probe" in note] == ["c:"]
     assert any(note.startswith("c: every test question has the same answer") for note in report["notes"])
 
 

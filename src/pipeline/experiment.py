@@ -112,6 +112,8 @@ def _report(config: Config, inputs: Inputs, evidence: Evidence, contest: Contest
     ]
     if inputs.train and all(len(tree.branches) == 1 for tree in inputs.train):
         notes.append("No train row has a rationale, so the long mode was not trained. Add a `rationale` column.")
+    if config.per_benchmark and contest.router:
+        notes.append(f"Each benchmark has routers of its own here. The bundle holds {contest.chosen}_pooled.")
     model = inputs.source.name if inputs.source else config.model.name
     return report | {
         "verdict": verdict(report, getattr(config.router, "max_loss", None), getattr(config.router, "budget", None)),

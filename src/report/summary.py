@@ -48,7 +48,7 @@ def summarise(contest: Contest, window: int, seed: int) -> Figures:
         "overall": overall,
         "routers": routers,
         "indicators": _indicator_accuracy(list(benchmarks.values())),
-        "notes": [note for name, part in by_benchmark(contest.test).items() for note in _warnings(name, part)],
+        "notes": [note for name, part in by_benchmark(contest.test).items() for note in _warnings(name, part, window)],
         "examples": _examples(contest),
     }
 
@@ -153,7 +153,7 @@ def _indicator_accuracy(benchmarks: list[Figures]) -> Figures:
     return scored
 
 
-def _warnings(name: str, trials: list[Trial]) -> list[str]:
+def _warnings(name: str, trials: list[Trial], window: int) -> list[str]:
     notes = []
     if len(trials) > 1 and trials[0].gold and len({trial.gold for trial in trials}) == 1:
         notes.append(
@@ -173,6 +173,9 @@ def _warnings(name: str, trials: list[Trial]) -> list[str]:
                 f"{name}: {wordy} {mode} replies bury the gold answer in words and count as wrong. "
                 "Try prompts=signature."
             )
+    probes = [trial.replies["probe"].tokens for trial in trials if "probe" in trial.replies]
+    if probes and (typical := np.median(probes)) < min(10, window):
+        notes.append(f"{name}: a typical probe ends after {typical:.0f} tokens, so its signatures say little.")
     if (groups := len({trial.unit for trial in trials})) < 30:
         notes.append(f"{name}: the test set has only {groups} independent questions or groups; intervals are rough.")
     return notes

@@ -44,6 +44,8 @@ def _reasoning(overall: Figures) -> str:
     figures = overall["reasoning"]
     low, high = figures["interval"]
     size = f"{points(figures['gain'], figures['interval'])} points against short answers on {overall['n']:,} questions"
+    if (cut_off := overall["policies"]["long"]["cut_off"]) > 0.1:
+        size += f", with {cut_off:.0%} of reasoned replies cut off"
     if figures["verdict"] == "none" or low <= 0 <= high:  # the interval allows for groups, and McNemar's test does not
         return f"Reasoning has no significant effect: {size}. That does not rule out a difference within the interval."
     return f"Reasoning {'helps' if figures['gain'] > 0 else 'hurts'}: {size}."
