@@ -22,7 +22,7 @@ def recommend(methods: Sequence[Method], calibration: Sequence[Trial], seed: int
     tolerance = Gain().tolerance + 1e-12
     trials = calibration[:: -(-len(calibration) // _MOST_TRIALS)]
     fold_of = np.array(folds([trial.unit for trial in trials], (seed, "advice")))
-    held = [[trials[row] for row in np.flatnonzero(fold_of == fold)] for fold in np.unique(fold_of)]
+    held = [[trials[row] for row in np.flatnonzero(fold_of == fold).tolist()] for fold in np.unique(fold_of)]
     trials = [trial for part in held for trial in part]
     units = np.unique(np.array([trial.unit for trial in trials], dtype=object), return_inverse=True)[1]
     short, long = Outcomes.of(trials, "short"), Outcomes.of(trials, "long")
