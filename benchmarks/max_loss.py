@@ -54,7 +54,7 @@ def simulate(method: Method, regime: str, size: int, runs: int) -> tuple[float, 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--router", choices=ROUTERS, default="quantile")
+    parser.add_argument("--router", choices=ROUTERS, default="gain")
     parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=list(REGIMES))
     parser.add_argument("--sizes", nargs="+", type=int, default=[100, 1000, 5000], help="calibration questions")
     parser.add_argument("--runs", type=int, default=1000)
