@@ -106,13 +106,17 @@ def test_ask_prints_the_answer(learnt):
 def test_sigterm_on_two_ranks_saves_and_one_rank_continues(run, small, tmp_path):
     small = [*small, "trainer.max_epochs=60", "finetune.checkpoint_seconds=0"]
     words = [sys.executable, "-m", "cotwise.train", *QUIET, *small, "trainer.devices=2"]
+
+    def saved_history():
+        paths = tmp_path.glob(".cotwise/*.partial/checkpoint.pt")
+        return [record for path in paths for record in torch.load(path, weights_only=True)["history"]]
+
     with subprocess.Popen(words, cwd=tmp_path) as process:
-        while process.poll() is None and not list(tmp_path.glob(".cotwise/*.partial/checkpoint.pt")):
+        while process.poll() is None and not saved_history():
             time.sleep(0.05)
         process.terminate()
         assert process.wait(120) == 143
-    (checkpoint,) = tmp_path.glob(".cotwise/*.partial/checkpoint.pt")
-    saved = torch.load(checkpoint, weights_only=True)["history"]
+    saved = saved_history()
     history = report_of(run(*small))["training"]
-    assert len(saved) < len(history) == 60 * 4
+    assert 0 < len(saved) < len(history) == 60 * 4
     assert history[: len(saved)] == saved

@@ -155,17 +155,21 @@ def write_trials(path: Path, trials: Iterable[Trial]) -> None:
             file.write(to_json(row | {mode: reply.to_dict() for mode, reply in trial.replies.items()}) + b"\n")
 
 
+def by_benchmark(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
+    parts: dict[str, list[Trial]] = {}
+    for trial in trials:
+        parts.setdefault(trial.benchmark, []).append(trial)
+    return parts
+
+
 def assign_splits(trials: Sequence[Trial], share: float, seed: int, counts: Counter[str]) -> list[Trial]:
     """Trials without a split are test trials; a benchmark without calibration trials gives up a share of those.
 
     A calibration trial whose group or question is also tested is left out.
     """
-    by_benchmark: dict[str, list[Trial]] = {}
-    for trial in trials:
-        by_benchmark.setdefault(trial.benchmark, []).append(trial)
     calibrated = any(trial.split == "calibration" for trial in trials)
     carved: set[str] = set()
-    for part in by_benchmark.values():
+    for part in by_benchmark(trials).values():
         if not any(trial.split == "calibration" for trial in part):
             # Where other benchmarks calibrate, one that is marked as test is meant to stay whole.
             pool = [t for t in part if "short" in t.replies and (not t.split or (t.split == "test" and not calibrated))]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data.trials import Reply, Trial
+from ..data.trials import Reply, Trial, by_benchmark
 from ..eval import significance as tests
 from ..eval.policies import Curve, Outcomes, mix, oracle
 from ..eval.signature import indicators, predicts
-from ..routing.contest import Contest, by_benchmark, has_logprobs
+from ..routing.contest import Contest, has_logprobs
 from ..routing.scorers import PerplexityScorer, ends_known
 
 FORMAT = 1

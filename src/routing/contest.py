@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..data.trials import Trial
+from ..data.trials import Trial, by_benchmark
 from ..errors import InputError
 from ..eval.policies import Outcomes, mix
 from ..eval.significance import Floats
@@ -49,13 +49,6 @@ class Contest:
     def modes(self) -> list[str]:
         """The graded modes that every test question has."""
         return [m for m in self.test[0].replies if m != "probe" and all(m in trial.replies for trial in self.test)]
-
-
-def by_benchmark(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
-    parts: dict[str, list[Trial]] = {}
-    for trial in trials:
-        parts.setdefault(trial.benchmark, []).append(trial)
-    return parts
 
 
 def has_logprobs(trials: Sequence[Trial], mode: str) -> bool:
