@@ -1,6 +1,8 @@
 """What a released version wrote must keep opening. Add a folder to tests/stored for each format, and edit none."""
 
+import hashlib
 import json
+import shutil
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -46,3 +48,48 @@ def test_stored_chains_are_a_question_file_and_give_their_rationales(stored):
     ]
     taught = with_kept_chains(bare, path, Counter())
     assert [example.rationale for example in taught] == ["3 + 4 = 7", "It is 4", None, "It is 4"]
+
+
+def test_a_stored_lora_bundle_answers_as_it_did(stored):
+    then = lines(stored / "lora/answers.jsonl")
+    reasoner = Reasoner.load(stored / "lora/run", device="cpu", base_model=str(stored / "lora/base"))
+    now = reasoner.answer_batch([row.pop("question") for row in then])
+    assert {answer.mode for answer in now} == {"short", "long"}
+    for before, answer in zip(then, now, strict=True):
+        assert answer.confidence == pytest.approx(before.pop("confidence"), abs=1e-4)
+        assert {name: getattr(answer, name) for name in before} == before
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def rationales(path):
+    return [(row["question"], row["sample"], row.get("rationale") or row["draft"]) for row in lines(path)]
+
+
+@pytest.mark.parametrize("method", ["expansion", "feedback"])
+def test_a_stored_teachers_replies_are_not_paid_for_again(stored, run, method):
+    with serving(lambda _: completion("Answer: 0")) as server:
+        # Format 1 names a server's folder by its URL, whose port is new in every test.
+        name = hashlib.sha256(json.dumps([server.url, "teacher", None]).encode()).hexdigest()[:20]
+        shutil.copytree(stored / "teacher/server", Path(".cotwise/replies", name))
+        folder = run(
+            "+experiment=eccot_filter",
+            f"data.train={stored / 'teacher/questions.jsonl'}",
+            *["teacher.name=teacher", f"teacher.base_url={server.url}", f"distill.method={method}"],
+        )
+    assert server.seen == []
+    assert rationales(folder / "chains.jsonl") == rationales(stored / f"teacher/{method}.jsonl")
+
+
+def test_a_stored_local_teacher_is_not_loaded_again(stored, run, no_weights):
+    shutil.copytree(stored / "teacher/local", ".cotwise")
+    no_weights()
+    folder = run(
+        "+experiment=eccot_filter",
+        f"data.train={stored / 'teacher/questions.jsonl'}",
+        *[f"teacher.name={stored / 'lora/base'}", "teacher.max_tokens=12", "distill.method=step_by_step"],
+        "trainer.precision=auto",
+    )
+    assert rationales(folder / "chains.jsonl") == rationales(stored / "teacher/local.jsonl")
