@@ -21,14 +21,14 @@ from sklearn.metrics import roc_auc_score
 
 from cotwise.data.chains import Chain, Triple
 from cotwise.data.example import Example
-from cotwise.data.splits import carve, folds
+from cotwise.data.splits import folds, group_split
 from cotwise.data_prep.release import Release, parse, read
 from cotwise.distill.checking import check_answers
 from cotwise.distill.rank import features, score
 from cotwise.distill.reading import read_chain
 from cotwise.distill.signals import measure
-from cotwise.models.encoder import coefficients, load_encoder
-from cotwise.models.source import find_model
+from cotwise.models.csbert import coefficients, load_encoder
+from cotwise.models.reference import find_model
 from cotwise.pipeline.entry import configure
 from cotwise.pipeline.runner import Runner
 from cotwise.pipeline.scoring import Coefficients, score_chains
@@ -42,7 +42,7 @@ Labelled = tuple[list[Chain], Any, Any]  # chains without gold answers, which ar
 def gsm8k(root: Path, half: str) -> Labelled:
     """Without calculator notes, and in an order that hides the solver."""
     records = parse(read(Release(root, "gsm8k").path("example_model_solutions.jsonl")))
-    halves = carve(records, len(records) / 2, lambda record: record["question"], "halves")
+    halves = group_split(records, len(records) / 2, lambda record: record["question"], "halves")
     chains, right, solvers = [], [], []
     for number, record in enumerate(halves[half == "test"]):
         example = Example(str(number), record["question"], kind="number")
@@ -91,11 +91,9 @@ def table(labelled: Labelled, scores: dict[str, tuple[Any, str | None]], within:
     """Each score, with the name of the one that it has to beat. Intervals resample questions."""
     chains, right, parts = labelled
     _, unit = np.unique([str(chain.key) for chain in chains], return_inverse=True)
-    members, chance = [np.flatnonzero(unit == one) for one in range(unit.max() + 1)], np.random.default_rng(0)
+    members, rng = [np.flatnonzero(unit == one) for one in range(unit.max() + 1)], np.random.default_rng(0)
     draws = [np.arange(len(right))]
-    draws += [
-        np.concatenate([members[i] for i in chance.integers(len(members), size=len(members))]) for _ in range(400)
-    ]
+    draws += [np.concatenate([members[i] for i in rng.integers(len(members), size=len(members))]) for _ in range(400)]
     print(f"{len(right)} chains, {right.sum()} right, {sum(bool(c.fault) for c in chains)} unreadable")
     print(f"| Score | Overall | Against | Within {within} | Against |\n|---|---|---|---|---|")
     found = {

@@ -13,14 +13,14 @@ THINGS = ("pens", "apples", "tickets", "coins", "books", "goals", "cakes", "stam
 
 def write_chains(path: Path, size: int) -> None:
     """Four two-step chains a question, without gold answers. One in five slips."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     with path.open("w") as file:
         for _ in range(size // 4):
-            name, things = chance.choice(NAMES), chance.choice(THINGS)
-            a, b, c = (chance.randint(2, 999) for _ in range(3))
+            name, things = rng.choice(NAMES), rng.choice(THINGS)
+            a, b, c = (rng.randint(2, 999) for _ in range(3))
             question = f"{name} has {a} {things}, and gets {b} and then {c} more. How many now?"
-            for x, y, z in chance.sample([(a, b, c), (b, a, c), (a, c, b), (b, c, a), (c, a, b)], 4):
-                first = x + y + (chance.random() < 0.2)
+            for x, y, z in rng.sample([(a, b, c), (b, a, c), (a, c, b), (b, c, a), (c, a, b)], 4):
+                first = x + y + (rng.random() < 0.2)
                 rationale = f"{name} adds {x} + {y} = {first}.\nThen {first} + {z} = {first + z}.\nAnswer: {first + z}"
                 print(json.dumps({"question": question, "rationale": rationale}), file=file)
 

@@ -17,7 +17,7 @@ from cotwise.data.sources import load_splits
 from cotwise.generation.base import Request, complete
 from cotwise.generation.local import LocalGenerator
 from cotwise.models.hardware import DTYPES, pick_device, pick_precision
-from cotwise.models.source import find_model
+from cotwise.models.reference import find_model
 from cotwise.models.weights import load_for_generation, load_model
 from cotwise.pipeline.entry import configure
 
@@ -69,7 +69,7 @@ def main() -> None:
     model = (load_for_generation if ours else load_model)(source, DTYPES[pick_precision(device)], device)
     engine, start = LocalGenerator(model, chat) if ours else None, time.perf_counter()
     for mode, limit in (("short", config.limits.short), ("long", arguments.long)):
-        asked = [config.prompts.ask(example, mode) for example in examples]
+        asked = [config.all_modes[mode].prompt(example) for example in examples]
         if engine:
             tokens += sum(reply.tokens for reply in complete(engine, [Request(prompt, limit) for prompt in asked]))
         else:

@@ -16,11 +16,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import normalized_mutual_info_score
 
 from cotwise.eval.coherence import diversity, npmi
-from cotwise.models.encoder import load_encoder
-from cotwise.models.source import find_model
-from cotwise.models.topics import count_words
+from cotwise.models.csbert import load_encoder
+from cotwise.models.mrf_etm import count_words
+from cotwise.models.reference import find_model
 from cotwise.pipeline.entry import configure
-from cotwise.trainers.topics import fit_topics
+from cotwise.trainers.mrf_etm import fit_topics
 
 
 def main() -> None:

@@ -24,9 +24,9 @@ from transformers import AutoModelForCausalLM
 from cotwise.data.example import Example
 from cotwise.data.prompts import conclusion
 from cotwise.data.sources import load_splits
-from cotwise.data.trees import Lesson, Tree, encode
+from cotwise.data.trees import SFTExample, Tree, encode
 from cotwise.models.hardware import pick_device
-from cotwise.models.source import Source, find_model
+from cotwise.models.reference import ModelRef, find_model
 from cotwise.pipeline.config import Config
 from cotwise.pipeline.entry import configure
 from cotwise.trainers.finetune import finetune
@@ -34,7 +34,7 @@ from cotwise.trainers.objective import pack
 from cotwise.trainers.ranks import launch
 
 
-def questions(config: Config, source: Source, documents: bool, size: int) -> list[Example]:
+def questions(config: Config, source: ModelRef, documents: bool, size: int) -> list[Example]:
     pool, chat = load_splits(config.data, training=True).train, source.chat()
     if not documents:
         return pool[:size]
@@ -42,7 +42,7 @@ def questions(config: Config, source: Source, documents: bool, size: int) -> lis
     return [replace(e, context=chat.text(chat.reply(text)[:1000])) for e, text in zip(pool, filler, strict=False)]
 
 
-def operations(source: Source, trees: list[Tree]) -> float:
+def operations(source: ModelRef, trees: list[Tree]) -> float:
     """Of one step, in the frozen matrices alone: two a weight and token forward, and two back."""
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(source.config())
@@ -64,7 +64,7 @@ def peak() -> float:
     return 2 * size**3 / min(times)
 
 
-def cotwise(config: Config, source: Source, trees: list[Tree], epochs: int, out: str) -> list[float]:
+def cotwise(config: Config, source: ModelRef, trees: list[Tree], epochs: int, out: str) -> list[float]:
     ends: list[float] = []
     trainer = config.trainer.model_copy(update={"max_epochs": epochs, "enable_progress_bar": False})
     settings = (config.finetune, config.optimizer, trainer, 0, launch(trainer), Path(out))
@@ -72,7 +72,7 @@ def cotwise(config: Config, source: Source, trees: list[Tree], epochs: int, out:
     return ends
 
 
-def trl(config: Config, source: Source, examples: list[Example], epochs: int, out: str, rows: int) -> list[float]:
+def trl(config: Config, source: ModelRef, examples: list[Example], epochs: int, out: str, rows: int) -> list[float]:
     """`rows` in a micro-batch tunes it: bf16 weights, no checkpointing, rows grouped by length. 0 is its defaults."""
     from datasets import Dataset
     from peft import LoraConfig
@@ -88,7 +88,7 @@ def trl(config: Config, source: Source, examples: list[Example], epochs: int, ou
             ends.append(time.perf_counter())
 
     data = [
-        {"prompt": config.prompts.ask(e, mode).messages(), "completion": [{"role": "assistant", "content": reply}]}
+        {"prompt": config.all_modes[mode].prompt(e).as_chat(), "completion": [{"role": "assistant", "content": reply}]}
         for e in examples
         for mode, reply in (("short", e.answers[0]), ("long", conclusion(e.answers[0], e.rationale or "")))
     ]
@@ -132,7 +132,14 @@ def main() -> None:
     source = find_model(arguments.model)
     # Every step is an epoch of the same questions, so that all contenders are timed on the same work.
     examples = questions(config, source, arguments.workload == "documents", arguments.batch)
-    trees = encode(map(Lesson.of, examples), source.chat(), config.prompts, 32, 1024, 4096, Counter())
+    trees = encode(
+        map(SFTExample.of, examples),
+        source.chat(),
+        config.all_modes["short"],
+        config.all_modes["long"],
+        4096,
+        Counter(),
+    )
     ours, epochs = arguments.only < 0, arguments.steps + 1
     with tempfile.TemporaryDirectory() as out:
         ends = (

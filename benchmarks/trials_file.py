@@ -11,11 +11,11 @@ from timing import measure
 
 def write_trials(path: Path, size: int) -> None:
     """Four benchmarks, with log-probabilities for 50 probe, 4 short and 100 long tokens."""
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     with path.open("w") as file:
         for index in range(size):
-            difficulty, *draws = chance.uniform(size=3).tolist()
-            logprobs = (-chance.exponential(difficulty, 154)).round(6).tolist()
+            difficulty, *draws = rng.uniform(size=3).tolist()
+            logprobs = (-rng.exponential(difficulty, 154)).round(6).tolist()
             trial = {
                 "id": index,
                 "benchmark": f"set{index % 4}",

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from cotwise.data.pictures import Album
+from cotwise.data.images import ImageStore
 from cotwise.data.sources import load_splits
 from cotwise.data.trials import read_trials
 from cotwise.eval.significance import mcnemar
@@ -23,7 +23,7 @@ def main(run: Path, root: str) -> None:
     config = configure("data=chartqa", f"data.root={root}")
     config = config.model_copy(update={"prompts": manifest.prompts, "limits": manifest.limits})
     asked = {t.id: t for t in read_trials(run / "trials.jsonl") if t.benchmark == "chartqa" and t.split == "test"}
-    examples = load_splits(config.data, False, graded=False, album=Album(manifest.limits.image)).test
+    examples = load_splits(config.data, False, graded=False, image_store=ImageStore(manifest.limits.image)).test
     examples = [example for example in examples if example.id in asked]
     charts = list(dict.fromkeys(example.image for example in examples))  # in the order of a seeded hash
     other = dict(zip(charts, charts[1:] + charts[:1], strict=True))

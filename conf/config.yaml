@@ -1,6 +1,12 @@
-# docs/configuration.md explains every key. `experiment` is not listed, so that `+experiment=NAME` can add it.
+# The files in this folder are the one home of every default. docs/settings.md is generated from them.
+# `experiment` is not listed, so that `+experiment=NAME` can add it.
 defaults:
   - _self_
+  - settings/models
+  - settings/data
+  - settings/distill
+  - settings/training
+  - settings/generation
   - model: null
   - teacher: null
   - data: null
@@ -11,165 +17,27 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-name: run
-seed: 0
-run_dir: null
-cache_dir: .cotwise
-dry_run: false
-trials: null
+name: run # Starts the run folder's name
+seed: 0 # Of training, sampling, router fitting and resampling
+run_dir: null # Where results go; by default `runs/<name>-<hash>`
+cache_dir: .cotwise # Trained weights and replies
+dry_run: false # Show the data as the model would get it, and stop
+trials: null # A trials file, in place of a model and questions
 
-model:
-  name: null
-  revision: null
-  adapter: null
-  bits: null
-  base_url: null
-  api_key_env: COTWISE_API_KEY
-  concurrency: 8
-  max_retries: 6
-  timeout: 600
-  max_spend: null
-
-data:
-  train: null
-  calibration: null
-  test: null
-  name: null
-  root: null
-  sets: {}
-  pooled: []
-  out_of_domain: []
-  ocr: false
-  rationales: null
-  columns:
-    question: question
-    answer: answer
-    id: id
-    group: group
-    rationale: rationale
-    choices: choices
-    context: context
-    image: image
-  kind: auto
-  first_choice: null
-  metric: null
-  seed: 0
-  test_share: 0.15
-  calibration_share: null
-  max_train: null
-  max_calibration: null
-  max_test: null
-
-teacher:
-  name: null
-  revision: null
-  adapter: null
-  bits: null
-  base_url: null
-  api_key_env: COTWISE_TEACHER_API_KEY
-  concurrency: 8
-  max_retries: 6
-  timeout: 600
-  max_spend: null
-  max_tokens: 768
-
-distill:
-  method: none
-  student: true
-  short_targets: true
-  use_given: true
-  samples: 1
-  temperature: 0.6
-  seed: 0
-  references: 200
-  rounds: 2
-  encoder: sentence-transformers/all-MiniLM-L6-v2
-  prompts:
-    explain: |-
-      These words mark one topic in a set of questions: {words}.
-      Typical questions:
-      {questions}
-
-      In two sentences, say what this topic is about and how to reason about its questions. Do not answer them.
-    topic: "The topic of the next question: {description}"
-    reason: >-
-      Reason step by step, in a few short steps. Then write a last line that starts with "Answer:" and gives only
-      the final answer, or its letter if there are options.
-    critique: Check each step of your reasoning, and say briefly what is wrong or missing in it, if anything.
-    revise: >-
-      Write the reasoning anew with those faults mended, without mentioning the first attempt. End with a line that
-      starts with "Answer:".
-
-topics:
-  count: 50
-  words: 10
-  encoder: ${distill.encoder}
-  vocabulary: 5000
-  mrf_weight: 10.0
-  steps: 150
-
-csbert:
-  encoder: ${distill.encoder}
-  epochs: 1
-  max_steps: 50
-  batch_size: 16
-  lr: 5.0e-5
-  margin: 0.5
-  folds: 2
-
-rank:
-  score: combined
-  keep: 0.8
-  drop_top: 0.0
-  unit: chains
-  weights: # docs/distillation.md says where they come from
-    coefficient: 0.2
-    agreement: 4.8
-    rival: -1.6
-    support: 0.2
-    false_arithmetic: -3.0
-    unused_numbers: -2.6
-    unused_words: -0.7
-    dead_results: -0.6
-    odd_answer: -3.0
-    odd_steps: -0.6
-    length: -0.3
-
-finetune:
-  method: lora
-  batch_size: 16
-  rank: 16
-  alpha: 32
-  dropout: 0.0
-  vision: false
-  micro_batch_tokens: null
-  share_prefix: true
-  checkpoint_activations: false
-  checkpoint_seconds: 300
-
-optimizer:
-  lr: 2.0e-4
-  weight_decay: 0.0
-  warmup: 0.05
-  schedule: cosine
-
-modes: [probe, short, long]
-window: 50
+modes: [probe, short, long] # Also `tale`, `draft`, `concise` and any in `prompts.modes`. Without `probe` there are no signatures
+window: 50 # Probe tokens in a signature
 limits:
-  prompt: 4096
-  probe: ${window}
-  short: 32
-  long: 1024
-  image: 1536
+  prompt: 4096 # The most tokens in a prompt
+  probe: ${window} # In a probe
+  short: 32 # In a short reply
+  long: 1024 # In a reasoned reply
+  image: 1536 # Pixels along an image's longer side
 sampling:
-  temperature: 0.0
-  top_k: null
-generation:
-  batch_size: 64
-  batch_tokens: 65536
+  temperature: 0.0 # 0 is greedy. A sample is seeded by `seed` and its prompt
+  top_k: null # Sample among this many tokens
 
-per_benchmark: false
-voters: []
+per_benchmark: false # Fit the report's routers on each set apart
+voters: [] # Open models, runs or trials files that vote for a closed model
 
 hydra:
   run:

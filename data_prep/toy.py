@@ -11,25 +11,25 @@ _THINGS = ("apples", "books", "cards", "coins", "marbles", "pens", "shells", "st
 
 def load(root: Path | None, seed: int, train: int, calibration: int, test: int) -> dict[str, Rows]:
     def rows(split: str, size: int) -> Rows:
-        chance = random.Random(f"{seed} {split}")
-        return ((_look_up, _arithmetic)[index % 2](chance) for index in range(size))
+        rng = random.Random(f"{seed} {split}")
+        return ((_look_up, _arithmetic)[index % 2](rng) for index in range(size))
 
     return {"train": rows("train", train), "calibration": rows("calibration", calibration), "test": rows("test", test)}
 
 
-def _look_up(chance: random.Random) -> Row:
-    thing = chance.choice(_THINGS)
-    owners = dict(zip(chance.sample(_NAMES, 4), chance.sample(range(2, 100), 4), strict=True))
-    asked = chance.choice(list(owners))
+def _look_up(rng: random.Random) -> Row:
+    thing = rng.choice(_THINGS)
+    owners = dict(zip(rng.sample(_NAMES, 4), rng.sample(range(2, 100), 4), strict=True))
+    asked = rng.choice(list(owners))
     facts = " ".join(f"{name} has {count} {thing}." for name, count in owners.items())
     return {"question": f"{facts} How many {thing} does {asked} have?", "answer": owners[asked]}
 
 
-def _arithmetic(chance: random.Random) -> Row:
-    name, thing, total = chance.choice(_NAMES), chance.choice(_THINGS), chance.randint(15, 40)
+def _arithmetic(rng: random.Random) -> Row:
+    name, thing, total = rng.choice(_NAMES), rng.choice(_THINGS), rng.randint(15, 40)
     story, steps = [f"{name} has {total} {thing}."], []
     for _ in range(3):
-        change, sign = chance.randint(1, 5), chance.choice("+-")
+        change, sign = rng.randint(1, 5), rng.choice("+-")
         result = total + change if sign == "+" else total - change
         story.append(f"{name} {'gets' if sign == '+' else 'loses'} {change}.")
         steps.append(f"{total} {sign} {change} = {result}")

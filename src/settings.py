@@ -1,10 +1,36 @@
 """Typed settings: an unknown key or an impossible value is an error."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from functools import cache, reduce
+from importlib.resources import files
+from operator import getitem
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def default(key: str, **constraints: Any) -> Any:
+    """A field whose default is the setting `key` in conf/, for settings that are also made without Hydra."""
+    return Field(reduce(getitem, key.split("."), _defaults()), validate_default=True, **constraints)
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    """The settings by section. A router's are under `router.NAME`."""
+    conf = files("cotwise.conf")
+
+    def read(file: Any) -> dict[str, Any]:
+        return dict(yaml.load(file.read_text(encoding="utf-8"), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+
+    values = read(conf / "config.yaml")
+    for file in (conf / "settings").iterdir():
+        values |= read(file)
+    routers = {file.name.removesuffix(".yaml"): read(file) for file in (conf / "router").iterdir()}
+    return values | {"trainer": read(conf / "trainer" / "default.yaml"), "router": routers}
 
 
 def explain(error: ValidationError) -> str:

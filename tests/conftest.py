@@ -74,6 +74,11 @@ def prompts():
 
 
 @pytest.fixture(scope="session")
+def modes():
+    return configure().all_modes
+
+
+@pytest.fixture(scope="session")
 def small(tmp_path_factory, llama):
     """Overrides for a run of a second or two."""
     folder = tmp_path_factory.mktemp("questions")

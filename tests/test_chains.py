@@ -231,7 +231,7 @@ def test_curation_drops_doubted_repeated_and_false_steps():
             yield 0, Reply(len(logprobs), words, logprobs)
 
     teacher, doubts = Teacher(Once(), CONFIG.distill, 99, lambda text: len(text.split())), {}
-    written = teacher.write([(SUM, CONFIG.prompts.ask(SUM, "long"))], 1, doubts)
+    written = teacher.write([(SUM, CONFIG.all_modes["long"].prompt(SUM))], 1, doubts)
     assert curate(written, doubts)[0].steps == [steps[0], steps[4]]
 
 

@@ -13,15 +13,6 @@ def test_every_experiment_is_valid(name):
     assert configure(f"+experiment={name}").name == name
 
 
-@pytest.mark.parametrize("router", ["car", "quantile", "signature", "gain"])
-def test_the_settings_own_defaults_are_those_of_the_config(router):
-    """Routers that are not chosen, and bundles, go by the first."""
-    for section, settings in configure(f"router={router}"):
-        for key, field in getattr(type(settings), "model_fields", {}).items():
-            if not field.is_required() and (section, key) not in {("teacher", "api_key_env"), ("logger", "name")}:
-                assert getattr(settings, key) == field.get_default(call_default_factory=True), (section, key)
-
-
 @pytest.mark.parametrize(
     ("name", "model"), [("car_qwen", "Qwen/Qwen2.5-7B-Instruct"), ("car_llama", "meta-llama/Llama-3.1-8B-Instruct")]
 )

@@ -19,10 +19,10 @@ from tiny_vision import save_picture
 from cotwise import InputError, Reasoner
 from cotwise.data.chat import Chat
 from cotwise.data.example import Example
-from cotwise.data.fitting import Fitter
-from cotwise.data.pictures import Album, check_pictures
+from cotwise.data.images import ImageStore, check_images
 from cotwise.data.sources import load_splits
-from cotwise.eval.metrics import judge
+from cotwise.data.truncation import ContextTruncator
+from cotwise.grading.metrics import judge
 
 
 def scored(metric, answer, *golds):
@@ -87,7 +87,7 @@ def test_rouge_l_equals_the_reference_implementation(answer, gold):
 )
 def test_any_kind_of_pixel_becomes_the_colour_that_people_see(tmp_path, mode, colour, form, expected):
     Image.new(mode, (8, 8), colour).save(tmp_path / "a", form)
-    assert Album().picture("a", tmp_path).load().getpixel((4, 4)) == pytest.approx(expected, abs=2)
+    assert ImageStore().picture("a", tmp_path).load().getpixel((4, 4)) == pytest.approx(expected, abs=2)
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -96,13 +96,13 @@ def test_a_photo_is_turned_upright_and_scaled_down(tmp_path, form):
     photo.paste("black", (0, 0, 64, 64))
     exif[0x0112] = 6  # its left side is the top
     photo.save(tmp_path / "a", form, exif=exif)
-    pixels = np.array(Album(edge=64).picture("a", tmp_path).load().convert("L"))
+    pixels = np.array(ImageStore(edge=64).picture("a", tmp_path).load().convert("L"))
     assert pixels.shape == (64, 32)
     assert pixels[:24].max() < 30 < 225 < pixels[40:].min()
 
 
-def splits_of(*overrides, album=None):
-    return load_splits(configure(*overrides).data, training=True, album=album)
+def splits_of(*overrides, image_store=None):
+    return load_splits(configure(*overrides).data, training=True, image_store=image_store)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_bad_image_is_named(tmp_path, name, message):
         Image.new("1", (9000, 9000)).save(tmp_path / name)
     config = configure(f"data.test={write_jsonl(tmp_path / 'q.jsonl', [{'question': 'Why?', 'image': name}])}")
     with pytest.raises(InputError, match=message):
-        check_pictures(example.image for example in load_splits(config.data, False, graded=False).test)
+        check_images(example.image for example in load_splits(config.data, False, graded=False).test)
 
 
 def test_an_image_is_known_by_its_contents_and_never_spans_two_splits(tmp_path):
@@ -137,15 +137,15 @@ def test_an_image_is_known_by_its_contents_and_never_spans_two_splits(tmp_path):
 
 
 @given(st.integers(60, 400))
-def test_a_context_is_shortened_at_a_word_and_the_question_stays_whole(prompts, limit):
+def test_a_context_is_shortened_at_a_word_and_the_question_stays_whole(modes, limit):
     example = Example("1", "What is in box 3?", context=" ".join(f"w{n}" for n in range(300)))
-    fitted = Fitter(prompts, limit, 64, CHAT).fit(example)
-    asked = prompts.ask(fitted, "long")
-    context, question, _ = asked.turns[0].split("\n\n")
+    fitted = ContextTruncator([modes["short"], modes["long"]], limit, 64, CHAT).fit(example)
+    asked = modes["long"].prompt(fitted)
+    context, question, _ = asked.texts[0].split("\n\n")
     assert limit - 8 <= len(CHAT.prompt(asked)) <= limit
     assert (example.context.startswith(f"{context} "), question) == (True, example.question)
     assert fitted.identity == example.identity
-    assert Fitter(prompts, 20, 64, CHAT).fit(example) is None
+    assert ContextTruncator([modes["short"], modes["long"]], 20, 64, CHAT).fit(example) is None
 
 
 CHAT = Chat(make_tokenizer())
@@ -225,7 +225,7 @@ def write_release(root, name):
 @pytest.mark.parametrize("name", ["docvqa", "infovqa", "visualmrc", "cord", "poie"])
 def test_published_layouts(tmp_path, name):
     write_release(tmp_path / name, name)
-    pictured = splits_of(f"data={name}", f"data.root={tmp_path}", album=Album(spill=tmp_path / "spill")).test
+    pictured = splits_of(f"data={name}", f"data.root={tmp_path}", image_store=ImageStore(spill=tmp_path / "spill")).test
     read = splits_of(f"data={name}", f"data.root={tmp_path}", "data.ocr=true").test
     assert {example.id for example in pictured} == {example.id for example in read}
     assert len({example.image for example in pictured}) == 8

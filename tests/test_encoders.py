@@ -18,10 +18,10 @@ from cotwise.data.example import Example
 from cotwise.distill.reading import read_chain
 from cotwise.distill.triples import contrasts
 from cotwise.eval.coherence import diversity, npmi
-from cotwise.models.encoder import coefficients, contrastive_loss, embed, load_encoder
-from cotwise.models.topics import MrfEtm, count_words, related_pairs
+from cotwise.models.csbert import coefficients, contrastive_loss, embed, load_encoder
+from cotwise.models.mrf_etm import MrfEtm, count_words, related_pairs
 from cotwise.trainers.csbert import train_csbert
-from cotwise.trainers.topics import fit_topics
+from cotwise.trainers.mrf_etm import fit_topics
 
 THEMES = [
     ["apple", "pear", "plum", "cherry", "grape", "melon"],
@@ -66,8 +66,8 @@ def test_the_loss_is_the_true_elbo():
 
 @pytest.mark.parametrize("length", [3, 60], ids=["questions", "articles"])
 def test_planted_topics_are_found(encoder, length):
-    chance = random.Random(0)
-    texts = [" ".join(chance.choices(THEMES[index % 3], k=length)) for index in range(150)]
+    rng = random.Random(0)
+    texts = [" ".join(rng.choices(THEMES[index % 3], k=length)) for index in range(150)]
     vocabulary, counts = count_words(texts, 100)
     settings = configure("topics.count=3", "topics.steps=100").topics
     beta, theta = fit_topics(vocabulary, counts, load_encoder(encoder, CPU), settings, 0)
@@ -94,12 +94,12 @@ def test_the_coefficient_is_the_mean_cosine_and_reads_a_long_chain_to_its_end(en
 
 def test_csbert_does_not_collapse(encoder):
     """With Eq. 18 as printed, every score goes to 1 and false triples cannot be told from true ones."""
-    chance = random.Random(0)
+    rng = random.Random(0)
 
     def chain(index):
         words = THEMES[index % 3]
-        example = Example(str(index), " ".join(chance.sample(words, 3)))
-        return read_chain(example, f"{' '.join(chance.sample(words, 3))}\nAnswer: {words[0]}", 0)
+        example = Example(str(index), " ".join(rng.sample(words, 3)))
+        return read_chain(example, f"{' '.join(rng.sample(words, 3))}\nAnswer: {words[0]}", 0)
 
     model, settings = load_encoder(encoder, CPU), configure("csbert.lr=0.005").csbert
     train_csbert(model, contrasts([chain(index) for index in range(90)], 960, 0), settings, "32-true", False)

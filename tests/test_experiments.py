@@ -223,7 +223,7 @@ def test_an_adapters_own_chat_template_is_used_and_travels_in_the_bundle(run, sm
     adapter = shutil.copytree(run(*small) / "bundle", tmp_path / "adapter")
     make_tokenizer(f"Mine. {CHATML}").save_pretrained(adapter)
     source = read_bundle(run(*small, "finetune.method=none", f"model.adapter={adapter}") / "bundle")[2]
-    assert source.chat().text(source.chat().prompt(Prompt(("Q",)))).startswith("Mine. ")
+    assert source.chat().text(source.chat().prompt(Prompt.of("Q"))).startswith("Mine. ")
 
 
 def test_car_can_fit_on_train_as_the_paper_does(run, small):

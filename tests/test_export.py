@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM
 from cotwise import InputError, Reasoner
 from cotwise.cli import main
 from cotwise.data.trials import read_trials
-from cotwise.models.source import Source, find_model
+from cotwise.models.reference import ModelRef, find_model
 from cotwise.serve.export import export
 
 
@@ -56,8 +56,8 @@ def test_a_merge_that_loses_the_adapter_is_not_written(run, small, monkeypatch):
 def test_a_local_copy_stands_in_for_a_hub_model(run, small, llama, tmp_path, monkeypatch):
     """The folder plays the hub's snapshot while the run is made."""
     with monkeypatch.context() as hub:
-        hub.setattr("cotwise.pipeline.config.find_model", lambda *_: Source(str(llama), "commit", "commit"))
-        hub.setattr("cotwise.models.source.hf_hub_download", lambda *_, **__: llama / "config.json")
+        hub.setattr("cotwise.pipeline.config.find_model", lambda *_: ModelRef(str(llama), "commit", "commit"))
+        hub.setattr("cotwise.models.reference.hf_hub_download", lambda *_, **__: llama / "config.json")
         folder = run(*small)
     assert find_model(str(llama)).fingerprint != "commit"
     assert Reasoner.load(folder, base_model=str(shutil.copytree(llama, tmp_path / "copy"))).answer("Why?").tokens

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotwise.eval import grade
-from cotwise.eval.grading import read_answer, reasoning_of
+from cotwise.grading.answers import read_answer, reasoning_of
 
 OPTIONS = ("a dog", "New York", "York", "True")
 

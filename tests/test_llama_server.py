@@ -16,7 +16,7 @@ from tiny import write_jsonl
 
 from cotwise import Reasoner
 from cotwise.data.trials import read_trials
-from cotwise.models.source import find_model
+from cotwise.models.reference import find_model
 from cotwise.models.weights import load_model
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -13,12 +13,12 @@ from cotwise.generation.cache import CachedGenerator
 from cotwise.generation.decoding import Batch
 from cotwise.generation.local import LocalGenerator
 from cotwise.models.architectures import SHARE_PREFIXES
-from cotwise.models.source import find_model
+from cotwise.models.reference import find_model
 from cotwise.models.weights import load_for_generation, load_model
 
 CHAT = Chat(make_tokenizer(), range(5, 380, 9))  # many end tokens, so that rows finish at different steps
 REQUESTS = [
-    Request(Prompt((text,)), 12) for text in ("Why?", "What is 1 plus 2 in box 3?", "Repeat 4", "x y z " * 3, "Q")
+    Request(Prompt.of(text), 12) for text in ("Why?", "What is 1 plus 2 in box 3?", "Repeat 4", "x y z " * 3, "Q")
 ]
 
 
@@ -58,7 +58,7 @@ def test_so_does_attention_over_the_reserved_room(kind):
 
 def test_long_prompts_and_replies_outgrow_the_reserved_cache():
     model, chat = make_model(), Chat(make_tokenizer())
-    requests = [Request(Prompt((f"{index} " * (200 + index),)), 70) for index in range(4)]
+    requests = [Request(Prompt.of(f"{index} " * (200 + index)), 70) for index in range(4)]
     reply = complete(LocalGenerator(model, chat), requests)[0]
     assert reply.cut_off
     assert reply.logprobs == pytest.approx(by_hand(model, requests[0], chat), abs=1e-4)
@@ -69,7 +69,7 @@ def test_a_question_is_read_once_for_its_modes_and_a_document_once_for_its_quest
     model, read = make_model(), []
     documents = ["It is 1 + 2 = 3 " * 9, "Repeat 4 from box 5. " * 7]
     modes = [
-        [Request(Prompt((f"{text}{n}? {mode}",)), 3) for text in documents for n in range(3)] for mode in ("a", "b c")
+        [Request(Prompt.of(f"{text}{n}? {mode}"), 3) for text in documents for n in range(3)] for mode in ("a", "b c")
     ]
     expected = [[by_hand(model, request) for request in requests] for requests in modes]
     model.model.embed_tokens.register_forward_hook(lambda _, inputs, output: read.append(inputs[0].numel()))
@@ -85,7 +85,7 @@ def test_a_question_is_read_once_for_its_modes_and_a_document_once_for_its_quest
 @pytest.mark.parametrize("attention", ["sdpa", RESERVED_ATTENTION])
 def test_rows_that_join_a_running_batch_get_their_own_replies(attention, monkeypatch):
     model, joins, absorb = make_model(), [], Batch.absorb
-    requests = [Request(Prompt((f"Repeat {index} " * (index % 5 + 1),)), 6 + index) for index in range(24)]
+    requests = [Request(Prompt.of(f"Repeat {index} " * (index % 5 + 1)), 6 + index) for index in range(24)]
     expected = [by_hand(model, request) for request in requests]
     model.set_attn_implementation(attention)
     monkeypatch.setattr(Batch, "absorb", lambda *batches: joins.append(absorb(*batches)))
@@ -97,7 +97,7 @@ def test_rows_that_join_a_running_batch_get_their_own_replies(attention, monkeyp
 def test_finished_rows_leave_the_batch():
     model, rows = make_model(), []
     model.lm_head.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
-    requests = [Request(Prompt((f"Repeat {index}",)), 12) for index in range(30)]
+    requests = [Request(Prompt.of(f"Repeat {index}"), 12) for index in range(30)]
     tokens = [reply.tokens for reply in complete(LocalGenerator(model, CHAT), requests)]
     assert len(set(tokens)) > 2
     assert rows == [sum(size > step for size in tokens) for step in range(max(tokens))]
@@ -113,14 +113,14 @@ def test_a_checkpoints_generation_config_cannot_change_greedy_output():
 def test_a_reply_ends_at_the_models_last_position():
     generator = LocalGenerator(make_model("gpt2", n_positions=40), Chat(make_tokenizer()))
     *replies, too_long = complete(
-        generator, [*(Request(r.prompt, 99) for r in REQUESTS), Request(Prompt(("x " * 40,)), 99)]
+        generator, [*(Request(r.prompt, 99) for r in REQUESTS), Request(Prompt.of("x " * 40), 99)]
     )
     assert {reply.prompt_tokens + reply.tokens for reply in replies if reply.cut_off} == {40}
     assert (too_long.tokens, too_long.cut_off) == (0, True)
 
 
 def test_samples_follow_the_tempered_top_k_and_keep_raw_logprobs():
-    model, chat, prompt = make_model(), Chat(make_tokenizer()), Prompt(("Why?",))
+    model, chat, prompt = make_model(), Chat(make_tokenizer()), Prompt.of("Why?")
     requests = [Request(prompt, 1, Sampling(temperature=0.3, top_k=3), seed) for seed in range(600)]
     replies = complete(LocalGenerator(model, chat, 600), requests)
     top = model(torch.tensor([chat.prompt(prompt)])).logits[0, -1].log_softmax(0).topk(3).values
@@ -158,5 +158,5 @@ def test_replies_are_cached_as_they_finish_and_survive_a_torn_line(tmp_path):
 
 def test_a_released_reply_cache_still_answers(tmp_path):
     (tmp_path / "old.log").write_text('e0477ab803c2c7b4c44b {"tokens": 1, "text": "kept"}\n')
-    request = Request(Prompt(("Why?",), think=True), 12, Sampling(temperature=0.6), 5)
+    request = Request(Prompt.of("Why?", think=True), 12, Sampling(temperature=0.6), 5)
     assert complete(CachedGenerator(tmp_path, lambda: pytest.fail("started a model")), [request])[0].text == "kept"

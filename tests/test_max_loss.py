@@ -18,15 +18,15 @@ simulate = runpy.run_path(ROOT / "benchmarks" / "max_loss.py")["simulate"]
 
 @pytest.mark.parametrize(("only_long", "only_short"), [(0.05, 0.0), (0.1, 0.05), (0.3, 0.25)])
 def test_at_the_limit_the_exact_chance_of_certifying_is_under_a_tenth(only_long, only_short):
-    size, chance = 60, 0
+    size, rng = 60, 0
     for lost in range(size + 1):
         for won in range(size - lost + 1):
             losses = np.repeat([1.0, -1.0, 0.0], [lost, won, size - lost - won])
             if np.exp(log_wealths(losses, np.arange(size), 0.05)).mean() >= 10:
-                chance += stats.multinomial.pmf(
+                rng += stats.multinomial.pmf(
                     [lost, won, size - lost - won], size, [only_long, only_short, 1 - only_long - only_short]
                 )
-    assert chance <= 0.1
+    assert rng <= 0.1
 
 
 def test_copies_within_a_group_are_no_more_evidence_than_one():

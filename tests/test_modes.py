@@ -1,9 +1,10 @@
 import pytest
+from conftest import configure
 
 from cotwise.data.example import Example
 from cotwise.data.trials import Reply
-from cotwise.eval.modes import Asker, Limits
 from cotwise.generation.base import Sampling
+from cotwise.generation.modes import ModeRunner
 
 SUM, PICK = Example("1", "1 + 2?", ("3",), "number"), Example("2", "Sky?", ("B",), "choice", choices=("red", "blue"))
 
@@ -22,7 +23,7 @@ class Script:
 
 
 def test_wrong_unparsed_and_cut_off_replies_are_told_apart(prompts):
-    replies = Asker(Script("3", "4", "Hmm", "So 3…"), prompts, Limits()).ask([SUM] * 4, "long")
+    replies = ModeRunner(Script("3", "4", "Hmm", "So 3…"), prompts, configure().limits).ask([SUM] * 4, "long")
     assert [(r.correct, r.parsed, r.cut_off, r.tokens) for r in replies] == [
         (True, True, False, 10),
         (False, True, False, 10),
@@ -43,7 +44,9 @@ def test_wrong_unparsed_and_cut_off_replies_are_told_apart(prompts):
 )
 def test_the_extraction_call_is_charged(prompts, extract, first, calls, correct):
     script = Script(first, " (B) blue, as…")
-    (reply,) = Asker(script, prompts.model_copy(update={"extract": extract}), Limits()).ask([PICK], "long")
+    (reply,) = ModeRunner(script, prompts.model_copy(update={"extract": extract}), configure().limits).ask(
+        [PICK], "long"
+    )
     assert (reply.tokens, reply.prompt_tokens, reply.correct, reply.text) == (10 * calls, 100 * calls, correct, first)
     assert [(r.prompt.begun, r.prompt.cue) for r in script.requests[1:]] == [
         (first, "So the best answer letter choice is")
@@ -55,15 +58,15 @@ def test_the_extraction_call_is_charged(prompts, extract, first, calls, correct)
 )
 def test_tale_pays_for_its_estimate_and_has_a_default(prompts, estimate, budget):
     script = Script(estimate, "3")
-    (reply,) = Asker(script, prompts, Limits()).ask([SUM], "tale")
-    assert f"less than {budget} tokens" in script.requests[1].prompt.turns[0]
+    (reply,) = ModeRunner(script, prompts, configure().limits).ask([SUM], "tale")
+    assert f"less than {budget} tokens" in script.requests[1].prompt.texts[0]
     assert (reply.tokens, reply.correct) == (20, True)
 
 
 def test_a_sample_is_seeded_by_the_seed_and_the_question_alone(prompts):
     def seeds(seed, examples):
         script = Script("3", "3")
-        Asker(script, prompts, Limits(), Sampling(temperature=1), seed).ask(examples, "short")
+        ModeRunner(script, prompts, configure().limits, Sampling(temperature=1), seed).ask(examples, "short")
         return [request.seed for request in script.requests]
 
     assert seeds(0, [SUM, PICK]) == seeds(0, [PICK, SUM])[::-1]
@@ -72,5 +75,5 @@ def test_a_sample_is_seeded_by_the_seed_and_the_question_alone(prompts):
 
 def test_a_reasoned_text_reply_that_states_no_answer_is_asked_for_one(prompts):
     script = Script("Rain falls there a lot, and it has the fjords.", ": Bergen. It lies on the…")
-    (reply,) = Asker(script, prompts, Limits()).ask([Example("3", "Which city?", ("Bergen",))], "long")
+    (reply,) = ModeRunner(script, prompts, configure().limits).ask([Example("3", "Which city?", ("Bergen",))], "long")
     assert (reply.correct, reply.tokens) == (True, 20)

@@ -15,10 +15,10 @@ from cotwise.trainers.objective import pack, pad, token_losses
 
 def make_pairs(seed=0):
     """For each question, the (prompt, reply) ids of its modes. All start alike, and one has no rationale."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
 
     def ids(low, high):
-        return [chance.randrange(4, 300) for _ in range(chance.randint(low, high))]
+        return [rng.randrange(4, 300) for _ in range(rng.randint(low, high))]
 
     starts = [[0, 1, 7, *ids(3, 14)] for _ in range(4)]
     return [[(start + ids(1, 4), ids(1, 9)) for _ in range(1 + bool(index))] for index, start in enumerate(starts)]

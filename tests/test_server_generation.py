@@ -13,12 +13,12 @@ from tiny import questions, write_jsonl
 from cotwise import Reasoner
 from cotwise.data.prompts import Prompt
 from cotwise.errors import InputError
-from cotwise.eval.grading import read_answer, reasoning_of
 from cotwise.generation.base import Request, complete
 from cotwise.generation.cache import CachedGenerator
 from cotwise.generation.server import ServerGenerator, ServerSettings
+from cotwise.grading.answers import read_answer, reasoning_of
 
-REQUESTS = [Request(Prompt((f"q{index}",)), 5) for index in range(12)]
+REQUESTS = [Request(Prompt.of(f"q{index}"), 5) for index in range(12)]
 KEY = "sk-test-0123456789abcdef"
 
 

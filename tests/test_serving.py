@@ -20,7 +20,6 @@ from tiny_vision import save_picture, save_vision_model
 
 from cotwise import InputError, Reasoner
 from cotwise.data.trials import read_trials
-from cotwise.eval.modes import Limits
 from cotwise.serve.bundle import read_router
 from cotwise.serve.http import create_app, listen
 
@@ -143,7 +142,9 @@ def test_other_machines_need_a_key(learnt, monkeypatch):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_full_queue_says_so_and_a_client_that_leaves_stops_its_generation(run, small, stream):
     reasoner, steps = Reasoner.load(run(*small, "finetune.method=none")), []
-    reasoner.manifest = reasoner.manifest.model_copy(update={"limits": Limits(long=2000)})
+    reasoner.manifest = reasoner.manifest.model_copy(
+        update={"limits": reasoner.manifest.limits.model_copy(update={"long": 2000})}
+    )
     reasoner.generator.chat.stops = frozenset()
     reasoner.generator._model.register_forward_hook(lambda *_: steps.append(time.sleep(0.01)))
     with running(reasoner, queue=1) as client, ThreadPoolExecutor() as pool:

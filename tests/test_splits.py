@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tiny import questions, write_jsonl
 
 from cotwise.data.sources import DataSettings, load_splits
-from cotwise.data.splits import carve
+from cotwise.data.splits import group_split
 from cotwise.errors import InputError
 
 
@@ -18,11 +18,11 @@ def asked(examples):
 
 @given(st.lists(st.integers(0, 12), min_size=2), st.floats(0, 1), st.integers(0, 5))
 def test_carving_keeps_units_whole_and_ignores_order(units, share, seed):
-    carved, rest = carve(units, share * len(units), str, seed)
+    carved, rest = group_split(units, share * len(units), str, seed)
     assert Counter(carved + rest) == Counter(units)
     assert not set(carved) & set(rest)
     assert len(set(units)) < 2 or (carved and rest)
-    assert set(carve(units[::-1], share * len(units), str, seed)[0]) == set(carved)
+    assert set(group_split(units[::-1], share * len(units), str, seed)[0]) == set(carved)
 
 
 def test_one_file_is_split_by_group_whatever_its_order(tmp_path):

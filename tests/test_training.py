@@ -2,6 +2,7 @@ import json
 import os
 import signal
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -12,11 +13,11 @@ from transformers import AutoConfig
 
 from cotwise import Reasoner
 from cotwise.data.example import Example
-from cotwise.data.trees import Lesson, encode
+from cotwise.data.trees import SFTExample, encode
 from cotwise.data.trials import read_trials
 from cotwise.errors import InputError
 from cotwise.models.hardware import require_fit
-from cotwise.models.source import find_model
+from cotwise.models.reference import find_model
 from cotwise.models.weights import load_model
 from cotwise.serve.bundle import read_bundle
 from cotwise.trainers.batching import plan_epochs
@@ -28,9 +29,16 @@ CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
-def trees(llama, prompts):
+def trees(llama, modes):
     rows = [Example("", row["question"], (str(row["answer"]),), rationale=row["rationale"]) for row in questions(13)]
-    return encode(map(Lesson.of, rows), find_model(str(llama)).chat(), prompts, 32, 64, 512, Counter())
+    return encode(
+        map(SFTExample.of, rows),
+        find_model(str(llama)).chat(),
+        modes["short"],
+        replace(modes["long"], limit=64),
+        512,
+        Counter(),
+    )
 
 
 @pytest.fixture

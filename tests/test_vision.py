@@ -16,13 +16,13 @@ from tiny_vision import save_picture, save_vision_model
 
 from cotwise import InputError, Reasoner
 from cotwise.data.example import Example
-from cotwise.data.pictures import Album
-from cotwise.data.trees import Lesson, encode
+from cotwise.data.images import ImageStore
+from cotwise.data.trees import SFTExample, encode
 from cotwise.generation.base import Request, complete
 from cotwise.generation.local import LocalGenerator
 from cotwise.models.architectures import SHARE_IMAGES, shares_prefixes
-from cotwise.models.sight import Sight
-from cotwise.models.source import find_model, seeing
+from cotwise.models.reference import find_model, with_vision
+from cotwise.models.vision import ImageEmbedder
 from cotwise.models.weights import load_model
 from cotwise.trainers.objective import pack, pad, token_losses
 
@@ -38,7 +38,7 @@ def folders(tmp_path_factory):
 def examples(tmp_path):
     """Two questions on one image, two images of one size, another size, and no image."""
     files = [save_picture(tmp_path / f"{n}.png", n, size) for n, size in enumerate([(32, 24), (32, 24), (9, 32)])]
-    pictures = [Album().picture(file, tmp_path) for file in files]
+    pictures = [ImageStore().picture(file, tmp_path) for file in files]
     return [
         Example(str(n), f"What is {n} plus 2?", ("3",), rationale="1 + 2 = 3" * n, image=picture)
         for n, picture in enumerate([pictures[0], *pictures, None])
@@ -46,13 +46,13 @@ def examples(tmp_path):
 
 
 def load(folder):
-    source = seeing(find_model(str(folder)), images=True)
+    source = with_vision(find_model(str(folder)), images=True)
     return load_model(source, torch.float32, torch.device("cpu")), source.chat()
 
 
 def own_inputs(chat, prompt, reply=()):
     """As transformers' documentation prepares them, with the reply's ids appended."""
-    processor, messages = chat.vision.processor, prompt.messages(prompt.image and {"type": "image"})
+    processor, messages = chat.vision.processor, prompt.as_chat(prompt.image and {"type": "image"})
     for message in messages:
         if isinstance(message["content"], str):
             message["content"] = [{"type": "text", "text": message["content"]}]
@@ -79,23 +79,21 @@ def count_encodings(model):
 
 @pytest.mark.parametrize("subset", [slice(None), slice(2)], ids=["mixed", "one image"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_losses_and_gradients_equal_the_plain_ones_and_an_image_is_encoded_once(
-    folders, examples, prompts, kind, subset
-):
+def test_losses_and_gradients_equal_the_plain_ones_and_an_image_is_encoded_once(folders, examples, modes, kind, subset):
     (model, chat), examples, expected = load(folders[kind]), examples[subset], []
     for example in examples:
         for mode in ("short", "long")[: 1 + bool(example.rationale)]:
             reply = chat.reply("3", example.rationale if mode == "long" else None)
-            logprobs = own_logprobs(model, own_inputs(chat, prompts.ask(example, mode), reply))
+            logprobs = own_logprobs(model, own_inputs(chat, modes[mode].prompt(example), reply))
             expected.append(-logprobs[-len(reply) - 1 : -1].gather(1, torch.tensor(reply)[:, None])[:, 0])
     expected, weights, calls = torch.cat(expected), list(model.parameters()), count_encodings(model)
     theirs = torch.autograd.grad(expected.mean(), weights, materialize_grads=True)
-    trees = encode(map(Lesson.of, examples), chat, prompts, 32, 128, 512, Counter())
+    trees = encode(map(SFTExample.of, examples), chat, modes["short"], modes["long"], 512, Counter())
     assert shares_prefixes(model.config, 512) == (kind != "llava")
     for batch in [pad(trees)] + ([] if kind == "llava" else [pack(trees, chat.vision)]):
         calls.clear()
         model.base_model.rope_deltas = None
-        losses = token_losses(model, batch, Sight(model, chat.vision, learns=True))
+        losses = token_losses(model, batch, ImageEmbedder(model, chat.vision, learns=True))
         torch.testing.assert_close(losses, expected, atol=1e-4, rtol=0)
         ours = torch.autograd.grad(losses.mean(), weights, materialize_grads=True)
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
@@ -103,11 +101,11 @@ def test_losses_and_gradients_equal_the_plain_ones_and_an_image_is_encoded_once(
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_generation_equals_plain_forward_passes(folders, examples, prompts, kind):
+def test_generation_equals_plain_forward_passes(folders, examples, modes, kind):
     model, chat = load(folders[kind])
     generator = LocalGenerator(load(folders[kind])[0], chat)
     for mode in ("short", "long"):  # the second starts from the first one's keys and values
-        asked = [prompts.ask(example, mode) for example in examples]
+        asked = [modes[mode].prompt(example) for example in examples]
         for prompt, reply in zip(asked, complete(generator, [Request(prompt, 4) for prompt in asked]), strict=True):
             ids = []
             for logprob in reply.logprobs:
@@ -119,18 +117,18 @@ def test_generation_equals_plain_forward_passes(folders, examples, prompts, kind
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_escalation_does_not_encode_the_image_again(folders, examples, prompts, kind):
+def test_an_escalation_does_not_encode_the_image_again(folders, examples, modes, kind):
     model, chat = load(folders[kind])
     generator, calls = LocalGenerator(model, chat), count_encodings(model)
     for mode in ("short", "long"):
-        complete(generator, [Request(prompts.ask(examples[0], mode), 3)])
+        complete(generator, [Request(modes[mode].prompt(examples[0]), 3)])
     assert len(calls) == 1
 
 
-def test_an_image_token_in_a_question_stays_text(folders, examples, prompts):
+def test_an_image_token_in_a_question_stays_text(folders, examples, modes):
     _, chat = load(folders["idefics3"])
     plain, sly = (Example("1", text, image=examples[0].image) for text in ("Why?", "Why <image>?"))
-    first, second = (chat.prompt(prompts.ask(example, "short")).count(chat.vision.token) for example in (plain, sly))
+    first, second = (chat.prompt(modes["short"].prompt(example)).count(chat.vision.token) for example in (plain, sly))
     assert first == second > 0
 
 

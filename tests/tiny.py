@@ -75,12 +75,12 @@ def save_encoder(folder):
 
 def questions(size, seed=0):
     """Half are answered by copying a digit, and half by a sum."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     rows = []
     for index in range(size):
         a, b, box = (
-            chance.randint(1, 4),
-            chance.randint(1, 4),
+            rng.randint(1, 4),
+            rng.randint(1, 4),
             f"{chr(65 + seed)}{chr(97 + index // 20)}{chr(97 + index % 20)}",
         )
         if index % 2:
@@ -111,11 +111,11 @@ def trial(index, short, long, logprobs=(-0.1,), split="calibration", probe=None,
 
 def three_kinds(size, split, seed=0, **fields):
     """Easy questions, sure and right; hard ones that reasoning fixes; and hopeless ones, the least sure of all."""
-    chance = np.random.default_rng([seed, len(split)])
+    rng = np.random.default_rng([seed, len(split)])
     trials = []
     for index in range(size):
         kind = index % 3
-        logprobs = [-chance.uniform(*[(0.0, 0.2), (0.6, 1.0), (2.0, 3.0)][kind])]
-        probe = np.log(np.linspace(*[(0.9, 0.3), (0.3, 0.9)][kind == 1], 20) + chance.uniform(0, 0.05, 20))
+        logprobs = [-rng.uniform(*[(0.0, 0.2), (0.6, 1.0), (2.0, 3.0)][kind])]
+        probe = np.log(np.linspace(*[(0.9, 0.3), (0.3, 0.9)][kind == 1], 20) + rng.uniform(0, 0.05, 20))
         trials.append(trial(index, kind == 0, kind == 1 or (kind == 0 and index % 2), logprobs, split, probe, **fields))
     return trials

@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 from ..errors import InputError
-from .example import LETTERS, Example, Kind
+from .example import LETTERS, Example
+from .kinds import Kind
 from .numbers import as_number
 from .questions import LABEL, Layout
 

@@ -7,13 +7,18 @@ from string import ascii_uppercase
 from typing import Literal
 
 from ..storage import digest
-from .pictures import Picture
+from .images import ImageRef
+from .kinds import Kind, Metric
 
-Kind = Literal["number", "choice", "text"]
-Metric = Literal["anls", "relaxed", "f1", "rouge_l"]
 LETTERS = tuple(ascii_uppercase)
 TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 _TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # undoes a word processor
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    content: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +32,11 @@ class Example:
     context: str | None = None
     group: str | None = None
     benchmark: str = ""
-    image: Picture | None = None
+    image: ImageRef | None = None
     metric: Metric | None = None  # scores a text answer, where a plain match will not do
     shown: int | None = None  # the characters of `context` that fit in a prompt, if not all
+    messages: tuple[Message, ...] = ()  # before the question: a system prompt, and earlier turns
+    labels: tuple[str, ...] = ()  # where the answer is one of a fixed set that no prompt lists: that set
 
     @property
     def key(self) -> tuple[str, str]:

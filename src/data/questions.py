@@ -12,9 +12,10 @@ from typing import Any, Literal
 from pydantic import model_validator
 
 from ..errors import InputError
-from ..settings import Settings
-from .example import LETTERS, Example, Kind, Metric
-from .pictures import Album
+from ..settings import Settings, default
+from .example import LETTERS, Example
+from .images import ImageStore
+from .kinds import Kind, Metric
 from .tables import Row, column_key
 
 LABEL = re.compile(r"\(?([A-Za-z])[).:]\s*")
@@ -31,19 +32,19 @@ _SHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
 class Columns(Settings):
     """The file's name for each field; None ignores a column."""
 
-    question: str = "question"
-    answer: str | None = "answer"
-    id: str | None = "id"
-    group: str | None = "group"
-    rationale: str | None = "rationale"
-    choices: str | None = "choices"
-    context: str | None = "context"
-    image: str | None = "image"
+    question: str = default("data.columns.question")
+    answer: str | None = default("data.columns.answer")
+    id: str | None = default("data.columns.id")
+    group: str | None = default("data.columns.group")
+    rationale: str | None = default("data.columns.rationale")
+    choices: str | None = default("data.columns.choices")
+    context: str | None = default("data.columns.context")
+    image: str | None = default("data.columns.image")
 
 
 class Layout(Settings):
     columns: Columns = Columns()
-    kind: Kind | Literal["auto"] = "auto"
+    kind: Kind | Literal["auto"] = default("data.kind")
     first_choice: Literal[0, 1] | None = None  # where answers are positions: the number of the first choice
     metric: Metric | None = None
 
@@ -55,13 +56,13 @@ class Layout(Settings):
 
 
 def read_examples(
-    rows: Iterable[Row], layout: Layout, source: str, need_answers: bool, album: Album | None = None
+    rows: Iterable[Row], layout: Layout, source: str, need_answers: bool, image_store: ImageStore | None = None
 ) -> list[tuple[str, Example]]:
     """Examples with their places, and with answers as typed: `settle_answers` needs all of a set's files.
 
     An image's path starts at the folder of `source`.
     """
-    album = album or Album()
+    image_store = image_store or ImageStore()
     columns = {field: name for field, name in layout.columns if name}
     names: dict[str, None] = {}
     found = []
@@ -71,7 +72,7 @@ def read_examples(
             cells = _cells(where, row, columns)
             try:  # at once, so that no more than one image's bytes are held
                 cells["image"] = (
-                    album.picture(cells["image"], Path(source).parent) if _filled(cells.get("image")) else None
+                    image_store.picture(cells["image"], Path(source).parent) if _filled(cells.get("image")) else None
                 )
             except ValueError as error:
                 raise InputError(f"{where}: {error}") from None

@@ -11,16 +11,17 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from ..errors import InputError
+from ..settings import default
 from .answers import infer_kind, settle_answers
 from .example import Example
-from .pictures import Album
+from .images import ImageStore
 from .questions import Layout, read_examples
 from .splits import (
     EVALUATION_SHARE,
     Splits,
-    carve,
     detach_chains,
     distinguish_ids,
+    group_split,
     merge_repeats,
     remove_overlap,
     sample,
@@ -61,11 +62,11 @@ class DataSettings(Files):
     sets: dict[str, QuestionSet] = Field(default_factory=dict)
     pooled: tuple[str, ...] = ()  # sets whose splits are all evaluated, as if they were test
     out_of_domain: tuple[str, ...] = ()  # sets that are only tested: nothing is trained or calibrated on them
-    ocr: bool = False  # document presets give their text as `context`, in place of the image
+    ocr: bool = default("data.ocr")
     rationales: Path | None = None  # a run's chains.jsonl, whose kept chains become rationales
     root: Path | None = None
-    seed: NonNegativeInt = 0
-    test_share: Share = 0.15
+    seed: NonNegativeInt = default("data.seed")
+    test_share: Share = default("data.test_share")
     calibration_share: Share | None = None  # 0.15 of train, or half of the evaluation set
     max_train: PositiveInt | None = None
     max_calibration: PositiveInt | None = None
@@ -78,7 +79,7 @@ def load_splits(
     graded: bool = True,
     seen: Collection[str] = (),
     distills: bool = False,
-    album: Album | None = None,
+    image_store: ImageStore | None = None,
 ) -> Splits:
     """Read and split every set. Without `graded` no split is carved, and no answers are needed.
 
@@ -116,7 +117,7 @@ def load_splits(
             rows = {split: found for split, found in rows.items() if training or split != "calibration"}
             missing.clear()
         try:
-            parts = _read(name, source, rows, graded and not distills, album)
+            parts = _read(name, source, rows, graded and not distills, image_store)
         except InputError as error:  # a named set has its own layout settings
             advice = re.sub(
                 r"data\.(?=columns|kind|first_choice)", "data." if mine else f"+data.sets.{name}.", str(error)
@@ -190,9 +191,13 @@ def _preset_rows(label: str, rows: Iterable[Mapping[str, Any]], root: Path | Non
 
 
 def _read(
-    name: str, source: QuestionSet, rows: Mapping[str, tuple[str, Iterable[Row]]], graded: bool, album: Album | None
+    name: str,
+    source: QuestionSet,
+    rows: Mapping[str, tuple[str, Iterable[Row]]],
+    graded: bool,
+    image_store: ImageStore | None,
 ) -> dict[str, list[Example]]:
-    found = {split: read_examples(part, source, label, graded, album) for split, (label, part) in rows.items()}
+    found = {split: read_examples(part, source, label, graded, image_store) for split, (label, part) in rows.items()}
     kind = "text" if source.metric else source.kind
     if kind == "auto":
         kind = infer_kind([item for part in found.values() for item in part])
@@ -213,7 +218,7 @@ def _add(
     def hold_out(pool: list[Example], split: str, share: float) -> tuple[list[Example], list[Example]]:
         # Carving more than the limit and sampling it down spreads the split over more groups.
         limit = getattr(data, f"max_{split}") if not any(example.group for example in pool) else None
-        carved, rest = carve(pool, min(share * len(pool), limit or len(pool)), split_unit, (data.seed, split))
+        carved, rest = group_split(pool, min(share * len(pool), limit or len(pool)), split_unit, (data.seed, split))
         return merge_repeats(carved, False, splits.counts), rest
 
     if "test" in missing:

@@ -26,7 +26,7 @@ class Splits:
         return self.given.get(question.identity, [])
 
 
-def carve(items: Sequence[T], size: float, unit: Callable[[T], str], seed: object) -> tuple[list[T], list[T]]:
+def group_split(items: Sequence[T], size: float, unit: Callable[[T], str], seed: object) -> tuple[list[T], list[T]]:
     """Split off about `size` items as whole units, in the order of a seeded hash. Returns (carved, rest).
 
     Given two units or more, neither side is empty.

@@ -8,8 +8,8 @@ from os.path import commonprefix
 
 from .chat import Chat
 from .example import Example
-from .pictures import Picture
-from .prompts import Prompts
+from .images import ImageRef
+from .modes import Mode
 
 TOO_LONG = "rationales dropped: longer than limits.long"
 _MOST_BRANCHES = 8  # a tree is never split between micro-batches
@@ -29,10 +29,10 @@ class Branch:
 class Tree:
     prefix: Sequence[int]
     branches: tuple[Branch, ...]
-    picture: Picture | None = None
+    picture: ImageRef | None = None
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[list[int], list[int]]], picture: Picture | None = None) -> "Tree":
+    def of(cls, pairs: Sequence[tuple[list[int], list[int]]], picture: ImageRef | None = None) -> "Tree":
         """From the (prompt, reply) ids of each mode."""
         prefix = commonprefix([prompt[:-1] for prompt, _ in pairs])
         branches = (Branch(array("i", prompt[len(prefix) :]), array("i", reply)) for prompt, reply in pairs)
@@ -54,7 +54,7 @@ class Tree:
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
+class SFTExample:
     """What one question teaches: a short answer, rationales with the answers that they end in, or both."""
 
     example: Example
@@ -62,31 +62,31 @@ class Lesson:
     chains: Sequence[tuple[str, str]] = ()
 
     @classmethod
-    def of(cls, example: Example, answer: str | None = None) -> "Lesson":
+    def of(cls, example: Example, answer: str | None = None) -> "SFTExample":
         """The example's own answer and rationale. `answer` is another wording of the first."""
         answer = answer or example.answers[0]
         return cls(example, answer, [(example.rationale, answer)] if example.rationale else [])
 
 
 def encode(
-    lessons: Iterable[Lesson], chat: Chat, prompts: Prompts, short: int, long: int, window: int, counts: Counter[str]
+    targets: Iterable[SFTExample], chat: Chat, short: Mode, long: Mode, window: int, counts: Counter[str]
 ) -> list[Tree]:
     """A reply that is longer than its limit, or that overruns the model's window, is dropped and never cut."""
     trees = []
-    for lesson in lessons:
+    for target in targets:
         pairs = []
-        if lesson.answer is not None:
-            prompt, reply = chat.prompt(prompts.ask(lesson.example, "short")), chat.reply(lesson.answer)
-            if len(reply) > min(short, window - len(prompt)):
+        if target.answer is not None:
+            prompt, reply = chat.prompt(short.prompt(target.example)), chat.reply(target.answer)
+            if len(reply) > min(short.limit, window - len(prompt)):
                 counts["train rows dropped: answer longer than limits.short"] += 1
                 continue
             pairs.append((prompt, reply))
-        prompt = chat.prompt(prompts.ask(lesson.example, "long")) if lesson.chains else []
-        replies = [chat.reply(answer, rationale) for rationale, answer in lesson.chains]
-        fitting = [(prompt, reply) for reply in replies if len(reply) <= min(long, window - len(prompt))]
+        prompt = chat.prompt(long.prompt(target.example)) if target.chains else []
+        replies = [chat.reply(answer, rationale) for rationale, answer in target.chains]
+        fitting = [(prompt, reply) for reply in replies if len(reply) <= min(long.limit, window - len(prompt))]
         counts[TOO_LONG] += len(replies) - len(fitting)
         counts["train rows without a rationale, which train the short mode only"] += bool(pairs) and not fitting
         pairs += fitting
         for start in range(0, len(pairs), _MOST_BRANCHES):
-            trees.append(Tree.of(pairs[start : start + _MOST_BRANCHES], lesson.example.image))
+            trees.append(Tree.of(pairs[start : start + _MOST_BRANCHES], target.example.image))
     return trees

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..grouping import grouped
 from ..settings import explain
 from ..storage import atomic
-from .splits import carve
+from .splits import group_split
 from .tables import open_text
 
 FORMAT = 1
@@ -32,10 +32,16 @@ class Reply:
     parsed: bool = True
     correct: bool | None = None
     score: float | None = None
+    cached_tokens: int | None = None  # of `prompt_tokens`: those that were not computed again
 
     @property
     def cut_off(self) -> bool:
         return self.finish_reason == "length"
+
+    @property
+    def failed(self) -> bool:
+        """A server refused the question, or sent nothing. Such a reply is never cached, and is no answer."""
+        return self.finish_reason in ("refused", "empty")
 
     def to_dict(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -79,6 +85,7 @@ class _ReplyLine(BaseModel):
     parsed: bool = True
     correct: bool | None = None
     score: float | None = None
+    cached_tokens: NonNegativeInt | None = None
 
     @model_validator(mode="after")
     def _has_a_cost(self) -> "_ReplyLine":
@@ -176,7 +183,9 @@ def assign_splits(trials: Sequence[Trial], share: float, seed: int, counts: Coun
         if not any(trial.split == "calibration" for trial in part):
             # Where other benchmarks calibrate, one that is marked as test is meant to stay whole.
             pool = [t for t in part if "short" in t.replies and (not t.split or (t.split == "test" and not calibrated))]
-            carved.update(trial.unit for trial in carve(pool, share * len(pool), lambda trial: trial.unit, seed)[0])
+            carved.update(
+                trial.unit for trial in group_split(pool, share * len(pool), lambda trial: trial.unit, seed)[0]
+            )
     assigned = [
         trial
         if trial.split == "train"

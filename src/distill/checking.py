@@ -6,8 +6,8 @@ from dataclasses import replace
 from ..data.chains import Chain
 from ..data.example import Example
 from ..data.numbers import as_number, same_number, value
-from ..eval.grading import normal
-from ..eval.metrics import judge
+from ..grading.answers import normal
+from ..grading.metrics import judge
 from ..grouping import grouped
 
 WRONG, OUTVOTED = "wrong answer", "minority answer"

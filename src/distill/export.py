@@ -10,10 +10,11 @@ from typing import Any
 from pydantic_core import to_json
 
 from ..data.example import Example
-from ..data.prompts import Prompt, Prompts, conclusion
+from ..data.modes import Mode
+from ..data.prompts import conclusion
 from ..data.tables import read_rows
 from ..errors import InputError
-from ..eval.grading import reasoning_of
+from ..grading.answers import reasoning_of
 from ..storage import atomic, write_json
 from .checking import OTHER_ANSWER, is_right
 from .rank import KEPT, Ranking
@@ -28,7 +29,7 @@ _LLAMA_FACTORY = {
 }
 
 
-def write_chains(folder: Path, ranking: Ranking, topics: Mapping[tuple[str, str], int], prompts: Prompts) -> None:
+def write_chains(folder: Path, ranking: Ranking, topics: Mapping[tuple[str, str], int], long: Mode) -> None:
     """chains.jsonl is a question file too: its `rationale` ends in the chain's own answer."""
     with atomic(folder / "chains.jsonl") as file:
         for place, (chain, reason) in enumerate(zip(ranking.chains, ranking.reasons, strict=True)):
@@ -53,13 +54,18 @@ def write_chains(folder: Path, ranking: Ranking, topics: Mapping[tuple[str, str]
                 "signals": {name: round(value, 4) for name, value in signals.items() if not math.isnan(value)},
             }
             file.write(to_json(row) + b"\n")
-    plain = prompts.model_copy(update={"shots": 0})
+    plain = replace(long, shots=0)
     pictured = any(chain.example.image for chain in ranking.kept)
     with atomic(folder / "kept.jsonl") as file:
         for chain in ranking.kept:
-            image, asked = chain.example.image, plain.ask(chain.example, "long").turns[0]
+            image, asked = chain.example.image, plain.prompt(chain.example).texts[-1]
             reply = _reply(chain.text, spelt_out(chain.example, chain.answer or ""))
-            talk = {"messages": Prompt(("<image>" * bool(image) + asked, reply)).messages()}
+            talk = {
+                "messages": [
+                    {"role": "user", "content": "<image>" * bool(image) + asked},
+                    {"role": "assistant", "content": reply},
+                ]
+            }
             file.write(to_json(talk | ({"images": [str(image.file)] if image else []} if pictured else {})) + b"\n")
     columns = {name: name for name in ("messages", "images")[: 1 + pictured]}
     write_json(folder / "dataset_info.json", {"kept": _LLAMA_FACTORY | {"columns": columns}})

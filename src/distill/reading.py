@@ -9,7 +9,7 @@ from ..data.example import Example
 from ..data.numbers import as_number, find_numbers, value
 from ..data.prompts import conclusion
 from ..data.trials import Reply
-from ..eval.grading import matches, normal, read_answer, reasoning_of, without_run_on
+from ..grading.answers import matches, normal, read_answer, reasoning_of, without_run_on
 from .checking import by_question
 
 CUT_OFF, NO_STEPS, NO_ANSWER = "cut off", "no steps", "no readable answer"

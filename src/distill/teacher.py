@@ -8,11 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from ..data.chains import Chain
-from ..data.example import Example
+from ..data.example import Example, Message
 from ..data.prompts import Prompt, conclusion, question_text
 from ..data.trials import Reply
-from ..eval.grading import split_thinking
 from ..generation.base import Generator, Request, Sampling, complete
+from ..grading.answers import split_thinking
 from ..storage import seed_of
 from .arithmetic import equations
 from .reading import NO_STEPS, chain_of
@@ -26,18 +26,20 @@ Key = tuple[str, str]
 
 def explanation_prompt(settings: DistillSettings, words: Sequence[str], questions: Sequence[str]) -> Prompt:
     shown = "\n".join(f"- {question[:TYPICAL_CHARACTERS]}" for question in questions)
-    return Prompt((_filled(settings.prompts.explain, words=", ".join(words), questions=shown),))
+    return Prompt.of(_filled(settings.prompts.explain, words=", ".join(words), questions=shown))
 
 
 def chain_prompt(settings: DistillSettings, example: Example, description: str | None = None) -> Prompt:
     """It holds no gold answer."""
     topic = _filled(settings.prompts.topic, description=description) if description else None
     turn = "\n\n".join(filter(None, (topic, question_text(example, settings.prompts.reason))))
-    return Prompt((turn,), think=True, image=example.image, image_turn=0)
+    return Prompt(
+        (*example.messages, Message("user", turn)), think=True, image=example.image, image_turn=len(example.messages)
+    )
 
 
-def _continued(prompt: Prompt, *turns: str) -> Prompt:
-    return replace(prompt, turns=(*prompt.turns, *turns))
+def _continued(prompt: Prompt, reply: str, question: str) -> Prompt:
+    return replace(prompt, messages=(*prompt.messages, Message("assistant", reply), Message("user", question)))
 
 
 def _filled(template: str, **values: str) -> str:
@@ -89,7 +91,7 @@ class Teacher:
         return [draft if draft.fault else replace(next(revised), id=draft.id) for draft in drafts]
 
     def _request(self, prompt: Prompt, sample: int) -> Request:
-        seed = seed_of(self.settings.seed, prompt.turns, sample)
+        seed = seed_of(self.settings.seed, prompt.texts, sample)
         return Request(prompt, self.max_tokens, Sampling(temperature=self.settings.temperature), seed)
 
     def _doubts(self, chain: Chain, reply: Reply) -> list[float]:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-_EXPORTS = {"grade": ".grading", "z_test": ".significance"}
+_EXPORTS = {"grade": "..grading.answers", "z_test": ".significance"}
 
 
 def __getattr__(name: str) -> Any:

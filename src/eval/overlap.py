@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from types import SimpleNamespace
 
-from .metrics import rouge_words
+from ..grading.metrics import rouge_words
 
 _ROUGES = ("rouge1", "rouge2", "rougeL")
 

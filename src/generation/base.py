@@ -1,18 +1,18 @@
 """The one interface to anything that generates text."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from pydantic import NonNegativeFloat, PositiveInt
 
 from ..data.prompts import Prompt
 from ..data.trials import Reply
-from ..settings import Settings
+from ..settings import Settings, default
 
 
 class Sampling(Settings):
-    temperature: NonNegativeFloat = 0.0  # 0 is greedy
+    temperature: NonNegativeFloat = default("sampling.temperature")
     top_k: PositiveInt | None = None
 
 
@@ -25,6 +25,7 @@ class Request:
     max_tokens: int
     sampling: Sampling = GREEDY
     seed: int = 0
+    parameters: Mapping[str, Any] = field(default_factory=dict)  # a mode's own, for the body of a server's request
 
 
 class Generator(Protocol):

@@ -22,7 +22,8 @@ FORMAT = 1
 
 
 def _key(request: Request) -> str:
-    return digest(FORMAT, to_jsonable_python(request) | {"prompt": request.prompt.keyed()})
+    form = to_jsonable_python(request, exclude={"prompt"} if request.parameters else {"prompt", "parameters"})
+    return digest(FORMAT, form | {"prompt": request.prompt.hashed_form()})
 
 
 class CachedGenerator:

@@ -21,7 +21,7 @@ class Row:
     limit: int
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
-    chance: random.Random | None = None
+    rng: random.Random | None = None
 
     @property
     def size(self) -> int:
@@ -83,11 +83,11 @@ def _choose(logits: Tensor, rows: list[Row]) -> Tensor:
     for place, row in enumerate(rows):
         sampling = row.request.sampling
         if sampling.temperature:  # each row draws from its own seed, whatever batch it is in
-            row.chance = row.chance or random.Random(row.request.seed)
+            row.rng = row.rng or random.Random(row.request.seed)
             top, tokens = logits[place], None
             if sampling.top_k:
                 top, tokens = top.topk(min(sampling.top_k, len(top)))
             total = (top / sampling.temperature).softmax(0).cumsum(0)
-            drawn = torch.searchsorted(total, row.chance.random() * total[-1:]).clamp(max=len(total) - 1)[0]
+            drawn = torch.searchsorted(total, row.rng.random() * total[-1:]).clamp(max=len(total) - 1)[0]
             chosen[place] = drawn if tokens is None else tokens[drawn]
     return chosen

@@ -12,8 +12,8 @@ import torch
 from ..data.chat import Chat
 from ..data.trials import Reply
 from ..models.architectures import shares_prefixes
-from ..models.sight import Sight
-from ..models.source import context_window
+from ..models.reference import context_window
+from ..models.vision import ImageEmbedder
 from .attention import RESERVED_ATTENTION
 from .base import Request
 from .decoding import Batch, Row
@@ -29,7 +29,9 @@ class LocalGenerator:
         self._joins = shares_prefixes(model.config, self._window)  # so no layer has a sliding window
         if self._joins and model.device.type == "cpu" and model.dtype == torch.bfloat16:
             model.get_decoder().set_attn_implementation(RESERVED_ATTENTION)
-        self._prefill = Prefill(model, Sight(model, chat.vision) if chat.vision else None, chat.end, batch_tokens // 2)
+        self._prefill = Prefill(
+            model, ImageEmbedder(model, chat.vision) if chat.vision else None, chat.end, batch_tokens // 2
+        )
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         index_of = {self.row(request): index for index, request in enumerate(requests)}

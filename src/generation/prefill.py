@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..data.pictures import Picture
-from ..models.sight import Sight
+from ..data.images import ImageRef
+from ..models.vision import ImageEmbedder
 from .kv_cache import new_cache
 from .prefixes import Key, Prefixes
 
@@ -23,7 +23,7 @@ class Text:
     """A prompt. All but its last token are read here; that one is the first step of decoding."""
 
     ids: list[int]
-    picture: Picture | None
+    picture: ImageRef | None
     positions: Tensor  # (axes, tokens)
     key: Key
     states: Tensor | None = None
@@ -38,17 +38,17 @@ class Text:
 
 
 class Prefill:
-    def __init__(self, model: Any, sight: Sight | None, filler: int, room: int) -> None:
-        self._model, self._sight, self._filler, self._room = model, sight, filler, room
+    def __init__(self, model: Any, embedder: ImageEmbedder | None, filler: int, room: int) -> None:
+        self._model, self._embedder, self._filler, self._room = model, embedder, filler, room
         self._prefixes = Prefixes(room)
         self._accepts = inspect.signature(model.forward).parameters
         self._cache_name = next((n for n in ("cache", "cache_params") if n in self._accepts), "past_key_values")
         self._at_once = _TOKENS_AT_ONCE.get(model.device.type, 8192)
 
-    def text(self, ids: list[int], picture: Picture | None) -> Text:
-        if not self._sight:
+    def text(self, ids: list[int], picture: ImageRef | None) -> Text:
+        if not self._embedder:
             return Text(ids, None, torch.arange(len(ids))[None], tuple(ids[:-1]))
-        vision, own = self._sight.vision, -abs(hash(picture and (picture.sha, picture.edge)))
+        vision, own = self._embedder.vision, -abs(hash(picture and (picture.sha, picture.edge)))
         key = tuple(own if token == vision.token else token for token in ids[:-1])
         return Text(ids, picture, torch.from_numpy(vision.positions(ids, picture)), key)
 
@@ -87,8 +87,8 @@ class Prefill:
         """The same for any model, with nothing shared. A text with a picture must come alone."""
         cache, chunks = new_cache(self._model.config)
         ids, mask, positions = self._padded(texts)
-        if self._sight and (picture := texts[0].picture):
-            self.forward(self._model, cache, None, None, input_ids=ids, **self._sight.inputs(ids, picture))
+        if self._embedder and (picture := texts[0].picture):
+            self.forward(self._model, cache, None, None, input_ids=ids, **self._embedder.inputs(ids, picture))
             return cache
         step = max(1, self._at_once // len(texts)) if chunks else ids.shape[1]
         for start in range(0, ids.shape[1], step):
@@ -103,10 +103,10 @@ class Prefill:
         ids, mask, positions = self._padded(group)
         ids = ids[:, -width:]
         inputs = {"input_ids": ids}
-        if self._sight and (is_image := ids == self._sight.vision.token).any():
+        if self._embedder and (is_image := ids == self._embedder.vision.token).any():
             places = [row * width + is_image[row].nonzero()[:, 0] for row in range(len(group))]
             shown = [(text.picture, at) for text, at in zip(group, places, strict=True) if text.picture and len(at)]
-            inputs = {"inputs_embeds": self._sight.embed(ids.flatten(), shown).unflatten(0, ids.shape)}
+            inputs = {"inputs_embeds": self._embedder.embed(ids.flatten(), shown).unflatten(0, ids.shape)}
         self.forward(self._model.base_model, cache, mask, positions[..., -width:], **inputs)
         for row, text in enumerate(group):
             parts = [part[row, :, -len(text.key) :] for layer in cache.layers for part in (layer.keys, layer.values)]

@@ -10,16 +10,16 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from ..data.pictures import Picture
+from ..data.images import ImageRef
 from ..data.prompts import Prompt
 from ..data.trials import Reply
 from ..errors import InputError
-from ..settings import Settings
+from ..settings import Settings, default
 from .base import Request
-from .live import Watcher
-from .streams import assemble, text_of
+from .completions import assemble, text_of
+from .streaming import StreamHandle
 
 # Parameters that some servers need and others refuse, in the order in which we give them up.
 _OPTIONAL = ("chat_template_kwargs", "repetition_penalty", "repeat_penalty", "seed", "logprobs", "top_logprobs")
@@ -35,10 +35,10 @@ class TooLong(InputError):
 
 class ServerSettings(Settings):
     base_url: str | None = None
-    api_key_env: str = "COTWISE_API_KEY"  # the variable's name; the key itself is never a setting
-    concurrency: int = Field(8, ge=1, le=1024)
-    max_retries: NonNegativeInt = 6
-    timeout: PositiveFloat = 600
+    api_key_env: str = default("model.api_key_env")
+    concurrency: int = default("model.concurrency", ge=1, le=1024)
+    max_retries: NonNegativeInt = default("model.max_retries")
+    timeout: PositiveFloat = default("model.timeout")
     max_spend: PositiveInt | None = None  # prompt and reply tokens in one run
 
     @field_validator("base_url")
@@ -88,7 +88,7 @@ class ServerGenerator:
                         failure = None if flying else self._over_budget(len(waiting))
                         break
                     index, request = waiting.popleft()
-                    flying[pool.submit(self.watch, request)] = (index, most)
+                    flying[pool.submit(self.stream, request)] = (index, most)
                 try:
                     finished = wait(flying, return_when=FIRST_COMPLETED).done
                 except KeyboardInterrupt as interrupt:
@@ -126,14 +126,14 @@ class ServerGenerator:
             raise self._failure(f"holds {names}", "Name the bundle's model with --upstream-model")
         return names[0]
 
-    def watch(self, request: Request, watcher: Watcher | None = None) -> Reply:
+    def stream(self, request: Request, handle: StreamHandle | None = None) -> Reply:
         """With a watcher a reasoned reply is streamed, and closing the stream stops the server's work.
 
         One that a router reads is not: llama.cpp's stream leaves out the end token's log-probability.
         """
         import openai
 
-        messages: list[Any] = request.prompt.messages(request.prompt.image and _image_part(request.prompt.image))
+        messages: list[Any] = request.prompt.as_chat(request.prompt.image and _image_part(request.prompt.image))
         if request.prompt.cue:  # not every server can continue a reply, so the cue is a turn of its own
             messages += [
                 {"role": "assistant", "content": request.prompt.begun},
@@ -142,7 +142,7 @@ class ServerGenerator:
         while True:
             body = self._parameters(request)
             try:
-                if watcher and request.prompt.think:
+                if handle and request.prompt.think:
                     with self._client.chat.completions.create(
                         model=self._model,
                         messages=messages,
@@ -150,7 +150,7 @@ class ServerGenerator:
                         stream=True,
                         stream_options={"include_usage": True},
                     ) as chunks:
-                        return self._reply(assemble((c.to_dict(warnings=False) for c in chunks), watcher), request)
+                        return self._reply(assemble((c.to_dict(warnings=False) for c in chunks), handle), request)
                 raw = self._client.chat.completions.with_raw_response.create(
                     model=self._model, messages=messages, extra_body=body
                 )
@@ -171,7 +171,7 @@ class ServerGenerator:
     def _advice(self, status: int, too_long: bool, request: Request) -> str:
         if too_long:
             longest = "limits.long" if self._section == "model" else "teacher.max_tokens"
-            return f"Lower {longest}, or limits.prompt to leave out prompts like {request.prompt.turns[-1][:40]!r}"
+            return f"Lower {longest}, or limits.prompt to leave out prompts like {request.prompt.texts[-1][:40]!r}"
         remedies = {401: f"Put its key in {self._settings.api_key_env}", 404: "Check model.name and model.base_url"}
         return remedies.get(status, "Replies so far are kept; the same command continues")
 
@@ -229,7 +229,7 @@ class ServerGenerator:
         return InputError(f"The server at {self._settings.base_url} {problem}. {remedy}.")
 
 
-def _image_part(picture: Picture) -> dict[str, Any]:
+def _image_part(picture: ImageRef) -> dict[str, Any]:
     """The pixels that a local model would get, without the file's name or metadata."""
     image = picture.load()
     image.info.clear()
@@ -239,7 +239,7 @@ def _image_part(picture: Picture) -> dict[str, Any]:
 
 def most_prompt_tokens(prompt: Prompt) -> int:
     """No tokenizer makes more tokens than bytes."""
-    text = sum(len(text.encode()) + 8 for text in (*prompt.turns, prompt.begun, prompt.cue))
+    text = sum(len(text.encode()) + 8 for text in (*prompt.texts, prompt.begun, prompt.cue))
     return text + _TEMPLATE_TOKENS + _IMAGE_TOKENS * bool(prompt.image)
 
 

@@ -14,10 +14,10 @@ from transformers.utils.logging import disable_progress_bar
 from ..errors import InputError
 from .architectures import shares_prefixes
 from .hardware import pick_precision
-from .source import ADAPTER_FILES, Source
+from .reference import ADAPTER_FILES, ModelRef
 
 
-def load_model(source: Source, dtype: torch.dtype, device: torch.device, merge: bool = True) -> Any:
+def load_model(source: ModelRef, dtype: torch.dtype, device: torch.device, merge: bool = True) -> Any:
     """The model with its adapter, if any. It is never merged into quantised weights, which would lose it."""
     disable_progress_bar()
     _import_bitsandbytes()
@@ -55,7 +55,7 @@ def _quantised(dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
     return {"quantization_config": how, "device_map": {"": device}}
 
 
-def load_for_generation(source: Source, dtype: torch.dtype, device: torch.device) -> Any:
+def load_for_generation(source: ModelRef, dtype: torch.dtype, device: torch.device) -> Any:
     model = load_model(source, dtype, device)
     # Given a slice of the hidden states, a frozen output layer would copy its weights once for each row.
     model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
@@ -76,7 +76,7 @@ def _prepack(linear: torch.nn.Linear) -> None:
     linear.forward = lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, linear.bias, "none", [], "")  # type: ignore
 
 
-def _adapted(model: Any, source: Source) -> Any:
+def _adapted(model: Any, source: ModelRef) -> Any:
     from peft import PeftConfig, PeftModel
     from safetensors import safe_open
 

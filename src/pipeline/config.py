@@ -8,15 +8,15 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
-from ..data.prompts import Mode, Prompts
+from ..data.modes import Limits, Mode, Prompts, build_modes
 from ..data.questions import Layout
 from ..data.sources import DataSettings
 from ..distill.settings import DistillSettings, RankSettings
 from ..errors import InputError
-from ..eval.modes import Limits
 from ..generation.base import Sampling
 from ..generation.server import ServerSettings
-from ..models.source import Source, find_model, seeing
+from ..generation.settings import GenerationSettings
+from ..models.reference import ModelRef, find_model, with_vision
 from ..routing.methods import Car, Method, RouterSettings, Signature
 from ..settings import Settings, explain
 from ..trainers.settings import CSBertSettings, FinetuneSettings, OptimizerSettings, TopicSettings, TrainerSettings
@@ -29,17 +29,12 @@ class ModelSettings(ServerSettings):
     adapter: str | None = None
     bits: Literal[4] | None = None
 
-    def source(self, images: bool, section: str) -> Source:
-        return replace(seeing(find_model(self.name, self.revision, self.adapter), images, section), bits=self.bits)
+    def source(self, images: bool, section: str) -> ModelRef:
+        return replace(with_vision(find_model(self.name, self.revision, self.adapter), images, section), bits=self.bits)
 
 
 class TeacherSettings(ModelSettings):
     max_tokens: PositiveInt  # of a chain
-
-
-class GenerationSettings(Settings):
-    batch_size: PositiveInt = 64
-    batch_tokens: PositiveInt = 65536
 
 
 class Config(Settings):
@@ -58,7 +53,7 @@ class Config(Settings):
     rank: RankSettings
     prompts: Prompts
     limits: Limits
-    modes: tuple[Mode, ...] = Field(min_length=1)
+    modes: tuple[str, ...] = Field(min_length=1)
     sampling: Sampling
     generation: GenerationSettings
     finetune: FinetuneSettings
@@ -69,6 +64,10 @@ class Config(Settings):
     per_benchmark: bool
     voters: tuple[str, ...]
     logger: LoggerSettings
+
+    @property
+    def all_modes(self) -> dict[str, Mode]:
+        return build_modes(self.prompts, self.limits)
 
     @property
     def distills(self) -> bool:
@@ -166,7 +165,7 @@ class Config(Settings):
         named = (self.trials, self.data.rationales, *tables, *models, *self.voters)
         return [Path(name).expanduser() for name in named if name]
 
-    def effects(self) -> dict[str, Any]:
+    def hashed_settings(self) -> dict[str, Any]:
         """The settings that can change a result: not where it runs, how fast, or who is told."""
         settings = self.model_dump(
             mode="json", exclude={"name", "run_dir", "cache_dir", "dry_run", "generation", "logger"}
@@ -175,7 +174,7 @@ class Config(Settings):
         settings |= {"model": self.model.model_dump(include=named), "teacher": self.teacher.model_dump(include=named)}
         for section in () if self.distills else ("teacher", "distill", "topics", "csbert", "rank"):
             del settings[section]
-        settings |= {"finetune": self.finetune.effects(), "trainer": self.trainer.effects()}
+        settings |= {"finetune": self.finetune.hashed_settings(), "trainer": self.trainer.hashed_settings()}
         if not self.trains:
             settings |= {
                 "finetune": {"method": "none"},

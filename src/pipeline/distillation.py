@@ -97,7 +97,7 @@ def _own_chains(runner: Runner, config: Config, inputs: Inputs) -> list[Chain]:
     source = inputs.source
     for round_number in range(1, config.distill.rounds + 1):
         asked = [
-            (e, chain_prompt(config.distill, e) if round_number == 1 else config.prompts.ask(e, "long"))
+            (e, chain_prompt(config.distill, e) if round_number == 1 else config.all_modes["long"].prompt(e))
             for e in inputs.splits.train
         ]
         chains = teacher_of(runner, config, source, is_student=True).write(asked, config.distill.samples)

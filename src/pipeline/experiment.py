@@ -9,10 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from ..data.prompts import Mode
 from ..data.trials import write_trials
 from ..distill.export import write_chains
-from ..models.source import Source
+from ..models.reference import ModelRef
 from ..report.page import report_page
 from ..report.plots import draw_plots
 from ..report.summary import Figures
@@ -46,7 +45,7 @@ def run_experiment(config: Config, in_sweep: bool = False) -> Path | None:
     if config.dry_run:
         preview(config, inputs)
         return None
-    run_id = digest(version("cotwise"), VERSIONS, config.effects(), inputs.contents)
+    run_id = digest(version("cotwise"), VERSIONS, config.hashed_settings(), inputs.contents)
     folder = (config.run_dir or Path("runs")).expanduser()
     if in_sweep or not config.run_dir:
         folder /= f"{config.name}-{run_id[:8]}"
@@ -108,10 +107,10 @@ def _collect(runner: Runner, config: Config, inputs: Inputs, log: Log, folder: P
         teach(config, inputs, distilled.ranking)
     if source and config.trains:
         source, history = tuned_model(runner, config, inputs, source, log)
-    every: tuple[Mode, ...] = ("probe", "short", "long")
+    every: tuple[str, ...] = ("probe", "short", "long")
     ballot = {"calibration": (splits.calibration, every), "test": (splits.test, every[:1])}
     voters = {
-        name: run_trials(runner, config, voter, ballot) if isinstance(voter, Source) else voter
+        name: run_trials(runner, config, voter, ballot) if isinstance(voter, ModelRef) else voter
         for name, voter in inputs.voters.items()
     }
     plan = {
@@ -124,7 +123,7 @@ def _collect(runner: Runner, config: Config, inputs: Inputs, log: Log, folder: P
 
 
 def _save_chains(folder: Path, distilled: Distilled, config: Config) -> None:
-    write_chains(folder, distilled.ranking, distilled.topics.of if distilled.topics else {}, config.prompts)
+    write_chains(folder, distilled.ranking, distilled.topics.of if distilled.topics else {}, config.all_modes["long"])
     for fold, encoder in enumerate(distilled.encoders):
         shutil.copytree(encoder, folder / "csbert" / str(fold), dirs_exist_ok=True)
 
@@ -144,7 +143,7 @@ def _contest(config: Config, evidence: Evidence) -> Contest:
     return contest
 
 
-def _manifest(config: Config, inputs: Inputs, source: Source | None) -> Manifest | None:
+def _manifest(config: Config, inputs: Inputs, source: ModelRef | None) -> Manifest | None:
     if config.trials:
         return None
     base = inputs.source

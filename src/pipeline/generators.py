@@ -6,8 +6,8 @@ from functools import partial
 from ..generation.base import Generator
 from ..generation.cache import CachedGenerator
 from ..generation.server import ServerGenerator
-from ..models.hardware import DTYPES, pick_precision, release_memory
-from ..models.source import Source
+from ..models.hardware import pick_precision
+from ..models.reference import ModelRef
 from ..storage import digest
 from .config import Config, ModelSettings
 from .memory import check_memory
@@ -17,7 +17,7 @@ from .runner import Runner
 def cached_generator(
     runner: Runner,
     config: Config,
-    source: Source | None,
+    source: ModelRef | None,
     model: ModelSettings,
     need_logprobs: bool = False,
     section: str = "model",
@@ -31,12 +31,9 @@ def cached_generator(
     return CachedGenerator(runner.cache_dir / "replies" / digest(*identity), start, progress, need_logprobs), identity
 
 
-def _load(runner: Runner, config: Config, source: Source, section: str) -> Generator:
-    from ..generation.local import LocalGenerator
-    from ..models.weights import load_for_generation
+def _load(runner: Runner, config: Config, source: ModelRef, section: str) -> Generator:
+    from ..generation.loading import load_generator
 
     check_memory(config, source, trains=False, section=section)
-    release_memory()
     device = runner.ranks.device
-    model = load_for_generation(source, DTYPES[pick_precision(device, config.trainer.precision)], device)
-    return LocalGenerator(model, source.chat(), config.generation.batch_size, config.generation.batch_tokens)
+    return load_generator(source, device, pick_precision(device, config.trainer.precision), config.generation)

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ..data.chat import Chat
-from ..data.fitting import Fitter
-from ..data.pictures import Album, check_pictures
-from ..data.prompts import Mode
+from ..data.images import ImageStore, check_images
 from ..data.sources import SPLITS, load_splits
 from ..data.splits import EVALUATION_SHARE, Splits
 from ..data.trees import Tree
 from ..data.trials import Trial, assign_splits, read_trials
+from ..data.truncation import ContextTruncator
 from ..distill.export import with_kept_chains
 from ..distill.reading import spelt_out
 from ..errors import InputError
-from ..models.source import Source, context_window, find_model, seeing
+from ..models.reference import ModelRef, context_window, find_model, with_vision
 from ..serve.bundle import trained_on
 from ..storage import digest, files_digest
 from .chain_checks import check_chains
@@ -25,15 +24,15 @@ from .config import Config, trials_of
 @dataclass
 class Inputs:
     splits: Splits = field(default_factory=Splits)
-    source: Source | None = None  # None for a server or a trials file
+    source: ModelRef | None = None  # None for a server or a trials file
     chat: Chat | None = None
-    teacher: Source | None = None  # None for a server too
-    encoder: Source | None = None  # CSBert's, where chains are ranked
-    topic_encoder: Source | None = None  # where topics are fitted
+    teacher: ModelRef | None = None  # None for a server too
+    encoder: ModelRef | None = None  # CSBert's, where chains are ranked
+    topic_encoder: ModelRef | None = None  # where topics are fitted
     train: list[Tree] = field(default_factory=list)
     validation: list[Tree] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)  # of a trials file
-    voters: dict[str, Source | list[Trial]] = field(default_factory=dict)
+    voters: dict[str, ModelRef | list[Trial]] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)  # the identities of what the model was trained on before
     contents: list[object] = field(default_factory=list)  # hashes of all of it
 
@@ -64,28 +63,32 @@ def gather(config: Config) -> Inputs:
             inputs.voters[name] = assign_splits(read_trials(path), share, config.data.seed, Counter())
             inputs.contents.append(files_digest([path]))
         else:
-            inputs.voters[name] = source = seeing(find_model(name), any(e.image for e in inputs.splits.test), "voters")
+            inputs.voters[name] = source = with_vision(
+                find_model(name), any(e.image for e in inputs.splits.test), "voters"
+            )
             inputs.contents.append(source.identity)
     return inputs
 
 
 def _read_questions(inputs: Inputs, config: Config) -> None:
     model, limits = config.model, config.limits
-    album = Album(limits.image, config.cache_dir.expanduser().resolve() / "images")
+    image_store = ImageStore(limits.image, config.cache_dir.expanduser().resolve() / "images")
     training = config.trains or config.only_filters
-    inputs.splits = splits = load_splits(config.data, training, config.graded, inputs.seen, config.distills, album)
+    inputs.splits = splits = load_splits(
+        config.data, training, config.graded, inputs.seen, config.distills, image_store
+    )
     if config.data.rationales and config.trains:
         splits.train = with_kept_chains(splits.train, config.data.rationales.expanduser(), splits.counts)
     pictures = {example.image for name in SPLITS for example in getattr(splits, name) if example.image}
     if config.distills:
         _prepare_distillation(inputs, config, bool(pictures))
-    fitter = Fitter(config.prompts, limits.prompt, limits.long)
+    truncator = ContextTruncator([], limits.prompt, limits.long)
     if not (model.base_url or config.only_filters):
         inputs.source = model.source(bool(pictures), "model")
         inputs.chat = inputs.source.chat()
-        fitter = replace(fitter, chat=inputs.chat, window=context_window(inputs.source.config()))
-    check_pictures(pictures)
-    _fit_prompts(splits, config, fitter)
+        truncator = replace(truncator, chat=inputs.chat, window=context_window(inputs.source.config()))
+    check_images(pictures)
+    _fit_prompts(splits, config, truncator)
     if inputs.chat:
         _check_short_limit(inputs, inputs.chat, config)
 
@@ -104,12 +107,17 @@ def _prepare_distillation(inputs: Inputs, config: Config, images: bool) -> None:
     inputs.contents += [*(source and source.identity for source in models), digest(given)]
 
 
-def _fit_prompts(splits: Splits, config: Config, fitter: Fitter) -> None:
-    limit = min(fitter.limit, fitter.window - 1)
+def _fit_prompts(splits: Splits, config: Config, truncator: ContextTruncator) -> None:
+    limit = min(truncator.limit, truncator.window - 1)
     for name in SPLITS:
         examples = getattr(splits, name)
-        modes: Sequence[Mode] = ("short", "long") if name == "train" else config.modes
-        kept = list(filter(None, (fitter.fit(example, modes) for example in examples)))
+        modes: Sequence[str] = ("short", "long") if name == "train" else config.modes
+        kept = list(
+            filter(
+                None,
+                (replace(truncator, modes=[config.all_modes[m] for m in modes]).fit(example) for example in examples),
+            )
+        )
         if examples and not kept:
             smaller = ", lower limits.image" * bool(examples[0].image)
             raise InputError(

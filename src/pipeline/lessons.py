@@ -7,13 +7,13 @@ from dataclasses import replace
 from ..data.chains import Chain
 from ..data.example import Example
 from ..data.splits import sample
-from ..data.trees import Lesson, encode
+from ..data.trees import SFTExample, encode
 from ..distill.checking import OTHER_ANSWER, by_question, is_right, majority
 from ..distill.rank import KEPT, Ranking
 from ..distill.reading import read_chain, spelt_out
 from ..errors import InputError
-from ..eval.grading import read_answer, reasoning_of
-from ..models.source import context_window
+from ..grading.answers import read_answer, reasoning_of
+from ..models.reference import context_window
 from .config import Config
 from .inputs import Inputs
 from .teaching import given_chains
@@ -26,7 +26,7 @@ def teach_rationales(config: Config, inputs: Inputs) -> None:
     splits = inputs.splits
     splits.train = [_with_bare_steps(example, splits.counts) for example in splits.train]
     parts = (splits.train, _validation(config, inputs))
-    _set_lessons(config, inputs, *([Lesson.of(e, spelt_out(e, e.answers[0])) for e in part] for part in parts))
+    _set_lessons(config, inputs, *([SFTExample.of(e, spelt_out(e, e.answers[0])) for e in part] for part in parts))
 
 
 def _with_bare_steps(example: Example, counts: Counter[str]) -> Example:
@@ -57,14 +57,14 @@ def teach(config: Config, inputs: Inputs, ranking: Ranking) -> None:
     _set_lessons(config, inputs, _lessons(inputs.splits.train, ranking.kept, short), _lessons(held_out, own, short))
 
 
-def _lessons(questions: Sequence[Example], chains: Sequence[Chain], short: bool) -> list[Lesson]:
+def _lessons(questions: Sequence[Example], chains: Sequence[Chain], short: bool) -> list[SFTExample]:
     """A chain keeps its own answer. The short target is the gold one or, without that, the chains'."""
     places, lessons = by_question(chains), []
     for question in questions:
         own = [chains[place] for place in places.get(question.key, ())]
         answers = question.answers or [chain.answer or "" for chain in majority(own)]
         targets = [(chain.text, spelt_out(question, chain.answer or "")) for chain in own]
-        lessons.append(Lesson(question, spelt_out(question, answers[0]) if short and answers else None, targets))
+        lessons.append(SFTExample(question, spelt_out(question, answers[0]) if short and answers else None, targets))
     return lessons
 
 
@@ -72,10 +72,10 @@ def _validation(config: Config, inputs: Inputs) -> list[Example]:
     return sample(inputs.splits.calibration, _VALIDATION_ROWS, config.data.seed)
 
 
-def _set_lessons(config: Config, inputs: Inputs, train: Iterable[Lesson], validation: Iterable[Lesson]) -> None:
+def _set_lessons(config: Config, inputs: Inputs, train: Iterable[SFTExample], validation: Iterable[SFTExample]) -> None:
     assert inputs.source and inputs.chat
     limits, counts = config.limits, Counter[str]()
-    how = (inputs.chat, config.prompts, limits.short, limits.long, context_window(inputs.source.config()))
+    how = (inputs.chat, config.all_modes["short"], config.all_modes["long"], context_window(inputs.source.config()))
     inputs.train, inputs.validation = encode(train, *how, counts), encode(validation, *how, Counter())
     for reason, count in counts.items():
         inputs.splits.counts[reason] = count

@@ -2,12 +2,12 @@
 
 from ..errors import InputError
 from ..models.hardware import memory_of, pick_device, pick_precision, require_fit
-from ..models.source import Source
+from ..models.reference import ModelRef
 from .config import Config
 from .inputs import Inputs
 
 
-def check_memory(config: Config, source: Source, trains: bool, section: str = "model") -> None:
+def check_memory(config: Config, source: ModelRef, trains: bool, section: str = "model") -> None:
     device = pick_device(config.trainer.accelerator)
     full = trains and config.finetune.method == "full"
     precision = pick_precision(device, config.trainer.precision)

@@ -28,12 +28,12 @@ def preview(config: Config, inputs: Inputs) -> None:
             )
     if config.teacher.name and (asked_about := unchained(inputs, splits.train)):
         topic = "<the teacher's description of its topic>" if inputs.topic_encoder else None
-        print(f"--- the teacher's prompt\n{chain_prompt(config.distill, asked_about[0], topic).turns[0]}\n")
+        print(f"--- the teacher's prompt\n{chain_prompt(config.distill, asked_about[0], topic).texts[0]}\n")
     for mode in config.modes if splits.test and not config.only_filters else ():
         if not (inputs.train and mode in ("short", "long")):
-            asked = config.prompts.ask(splits.test[0], mode, config.prompts.tale_default if mode == "tale" else None)
+            asked = config.all_modes[mode].prompt(splits.test[0])
             print(
-                f"--- {mode} mode\n{_folded(chat.text(chat.prompt(asked), marks=True)) if chat else asked.turns[-1]}\n"
+                f"--- {mode} mode\n{_folded(chat.text(chat.prompt(asked), marks=True)) if chat else asked.texts[-1]}\n"
             )
     for name in SPLITS:
         sizes = Counter(f"{example.benchmark} ({example.kind})" for example in getattr(splits, name))

@@ -6,7 +6,7 @@ from ..data.splits import CONFLICTS
 from ..data.trees import TOO_LONG
 from ..data.trials import Trial
 from ..distill.reading import CUT_OFF
-from ..models.source import Source
+from ..models.reference import ModelRef
 from ..report.chains import chain_figures, chain_verdict
 from ..report.student import student_figures, student_verdict
 from ..report.summary import FORMAT, Figures, summarise
@@ -22,7 +22,7 @@ _FEW_STEPS = 50
 
 @dataclass(frozen=True)
 class Evidence:
-    source: Source | None
+    source: ModelRef | None
     history: History
     trials: list[Trial]
     voters: dict[str, list[Trial]]
@@ -48,7 +48,7 @@ def build_report(config: Config, inputs: Inputs, evidence: Evidence, contest: Co
         "seed": config.seed,
         "counts": inputs.counts(),
         "training": evidence.history,
-        "settings": config.effects(),
+        "settings": config.hashed_settings(),
     }
 
 

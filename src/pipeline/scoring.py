@@ -14,9 +14,9 @@ from ..data.splits import folds, split_unit
 from ..distill.checking import check_answers
 from ..distill.triples import contrasts
 from ..eval.significance import Floats
-from ..models.encoder import coefficients, load_encoder
+from ..models.csbert import coefficients, load_encoder
 from ..models.hardware import DTYPES, pick_precision
-from ..models.source import Source
+from ..models.reference import ModelRef
 from ..storage import digest, write_json
 from ..trainers.csbert import train_csbert
 from .config import Config
@@ -31,7 +31,7 @@ class Coefficients:
     encoders: list[Path]  # one a fold; none if nothing was trained
 
 
-def score_chains(runner: Runner, config: Config, source: Source, chains: Sequence[Chain]) -> Coefficients:
+def score_chains(runner: Runner, config: Config, source: ModelRef, chains: Sequence[Chain]) -> Coefficients:
     settings = config.csbert if config.distill.recipe.trains_encoder else config.csbert.model_copy(update={"epochs": 0})
     places = [place for place, chain in enumerate(chains) if not chain.fault]
     count = settings.folds if settings.epochs else 1

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..data.example import Example
-from ..data.prompts import Mode, question_label
+from ..data.prompts import question_label
 from ..data.trials import Reply, Trial, read_trials, write_trials
-from ..eval.modes import Asker
+from ..generation.modes import ModeRunner
 from ..models.hardware import release_memory
-from ..models.source import Source, find_model, seeing
+from ..models.reference import ModelRef, find_model, with_vision
 from ..storage import digest
 from ..trainers.batching import count_steps
 from .config import Config, GenerationSettings
@@ -22,10 +22,10 @@ from .runner import Runner
 VERSIONS = {"finetune": 1, "trials": 1, "topics": 1, "csbert": 1}
 History = list[dict[str, float]]
 Log = Callable[[dict[str, float]], None]
-Plan = Mapping[str, tuple[Sequence[Example], Sequence[Mode]]]  # by split: its questions, and the modes to ask them in
+Plan = Mapping[str, tuple[Sequence[Example], Sequence[str]]]  # by split: its questions, and the modes to ask them in
 
 
-def tuned_model(runner: Runner, config: Config, inputs: Inputs, source: Source, log: Log) -> tuple[Source, History]:
+def tuned_model(runner: Runner, config: Config, inputs: Inputs, source: ModelRef, log: Log) -> tuple[ModelRef, History]:
     """Fine-tune, or find that it is done. Either way `log` gets every loss."""
     trained, trainer = False, config.trainer
     if config.distills and trainer.max_steps == -1:  # every method gets the steps of all the questions, kept or not
@@ -48,17 +48,17 @@ def tuned_model(runner: Runner, config: Config, inputs: Inputs, source: Source, 
         )
         for tree in (*inputs.train, *inputs.validation)
     ]
-    settings = (config.finetune.effects(), config.optimizer, trainer.effects(), config.seed)
+    settings = (config.finetune.hashed_settings(), config.optimizer, trainer.hashed_settings(), config.seed)
     folder = runner.run("finetune", (VERSIONS["finetune"], source.identity, tokens, len(inputs.train), settings), work)
     history: History = json.loads((folder / "history.json").read_bytes())
     for record in () if trained else history:
         log(record)
     if config.finetune.method == "full":
-        return seeing(find_model(str(folder / "weights")), source.vision), history
+        return with_vision(find_model(str(folder / "weights")), source.vision), history
     return replace(source, adapter=folder / "weights"), history
 
 
-def run_trials(runner: Runner, config: Config, source: Source | None, plan: Plan) -> list[Trial]:
+def run_trials(runner: Runner, config: Config, source: ModelRef | None, plan: Plan) -> list[Trial]:
     """Each rank asks its share of the questions. Without a source, the model is the configured server's."""
     ranks, need_logprobs = runner.ranks, not source and config.needs_logprobs
     generator, identity = cached_generator(runner, config, source, config.model, need_logprobs)
@@ -66,7 +66,7 @@ def run_trials(runner: Runner, config: Config, source: Source | None, plan: Plan
     asked = list({example.key: (split, example, modes) for split, example, modes in asked}.values())
 
     def work(out: Path) -> None:
-        asker = Asker(generator, config.prompts, config.limits, config.sampling, config.seed)
+        asker = ModeRunner(generator, config.prompts, config.limits, config.sampling, config.seed)
         mine = sorted(asked, key=lambda row: _place(row[1]))[ranks.rank :: ranks.size]
         replies: list[dict[str, Reply]] = [{} for _ in mine]
         generator.expect("replies", sum(len(modes) for _, _, modes in mine))

@@ -46,7 +46,7 @@ def teacher_calls(config: Config, inputs: Inputs) -> list[Calls]:
         Calls("write chains", samples * len(asked), samples * prompts, samples * len(asked) * most),
     ]
     if recipe.edit == "revise":
-        added = size(Prompt((settings.prompts.critique + settings.prompts.revise,))) + 2 * _TURN
+        added = size(Prompt.of(settings.prompts.critique + settings.prompts.revise)) + 2 * _TURN
         given = {e.key: rows[0].rationale or "" for e in splits.train if (rows := splits.chain_rows(e))}
         drafts = [len(given[e.key].encode()) if e.key in given else most for e in splits.train]
         prompts = sum(size(chain_prompt(settings, e)) + added for e in splits.train) + sum(drafts)

@@ -10,7 +10,7 @@ from ..data.trials import Reply
 from ..distill.reading import read_chain
 from ..distill.teacher import Key, Teacher, chain_prompt, curate
 from ..generation.base import Generator, Request
-from ..models.source import Source
+from ..models.reference import ModelRef
 from ..storage import digest
 from .config import Config
 from .generators import cached_generator
@@ -39,7 +39,7 @@ class _Shared:
         return self.cached.generate(requests)
 
 
-def teacher_of(runner: Runner, config: Config, source: Source | None, is_student: bool = False) -> Teacher:
+def teacher_of(runner: Runner, config: Config, source: ModelRef | None, is_student: bool = False) -> Teacher:
     """Without a source it is the configured server's model. Nothing is loaded or called until a reply is missing."""
     cached, identity = cached_generator(runner, config, source, config.teacher, section="teacher")
     cached.expect("the student's chains" if is_student else "teacher replies")

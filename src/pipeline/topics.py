@@ -12,11 +12,11 @@ from ..data.example import Example
 from ..distill.teacher import TYPICAL_QUESTIONS
 from ..distill.topics import Topic, Topics
 from ..eval.coherence import diversity, npmi
-from ..models.encoder import load_encoder
-from ..models.source import Source
-from ..models.topics import count_words
+from ..models.csbert import load_encoder
+from ..models.mrf_etm import count_words
+from ..models.reference import ModelRef
 from ..storage import digest, write_json
-from ..trainers.topics import fit_topics
+from ..trainers.mrf_etm import fit_topics
 from .config import Config
 from .runner import Runner
 from .stages import VERSIONS
@@ -24,7 +24,7 @@ from .stages import VERSIONS
 _QUESTIONS_A_TOPIC = 10  # at the least: a small set gets fewer topics
 
 
-def find_topics(runner: Runner, config: Config, encoder: Source, questions: Sequence[Example]) -> Topics | None:
+def find_topics(runner: Runner, config: Config, encoder: ModelRef, questions: Sequence[Example]) -> Topics | None:
     """None where the questions are too few, or share too few words, for two topics."""
     settings, texts = config.topics, [subject(question) for question in questions]
 

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from ..data.splits import carve
+from ..data.splits import group_split
 from ..data.trials import Trial
 from ..errors import InputError
 from ..settings import Settings
@@ -41,7 +41,7 @@ class Method(Settings):
 
     def fit(self, trials: Sequence[Trial], seed: int) -> Router:
         if self.max_loss:
-            part, rest = carve(trials, _FIT_SHARE * len(trials), lambda trial: trial.unit, (seed, "certify"))
+            part, rest = group_split(trials, _FIT_SHARE * len(trials), lambda trial: trial.unit, (seed, "certify"))
             if not part:
                 raise InputError("router.max_loss needs calibration questions of more than one group. Add some.")
             fit = certified(self.learn(part, seed), rest, self.max_loss)

@@ -10,13 +10,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from ..data.example import Kind
-from ..data.prompts import Prompts
+from ..data.kinds import Kind
+from ..data.modes import Limits, Mode, Prompts, build_modes
 from ..data.questions import Columns
 from ..errors import InputError
-from ..eval.modes import Limits
 from ..generation.base import Sampling
-from ..models.source import Source, find_model, seeing
+from ..models.reference import ModelRef, find_model, with_vision
 from ..routing.router import Router
 from ..settings import Settings, explain
 from ..storage import write_json, write_text
@@ -52,6 +51,10 @@ class Manifest(Settings):
     vision: bool = False  # the model is loaded with its vision tower
     bits: Literal[4] | None = None  # and quantised, as it was when the router was fitted
 
+    @property
+    def modes(self) -> dict[str, Mode]:
+        return build_modes(self.prompts, self.limits)
+
 
 class RouterFile(Settings):
     """router.json."""
@@ -65,7 +68,7 @@ def write_bundle(
     folder: Path,
     router: Router,
     manifest: Manifest | None,
-    source: Source | None,
+    source: ModelRef | None,
     trained: Collection[str],
     report: Mapping[str, Any] | None,
 ) -> None:
@@ -111,7 +114,7 @@ def read_router(folder: Path) -> RouterFile:
 
 def read_bundle(
     folder: Path, base_model: str | None = None, served: bool = False
-) -> tuple[Manifest, Router, Source | None]:
+) -> tuple[Manifest, Router, ModelRef | None]:
     """`base_model` says where the base model is now, if it has moved. Where it is `served`, no weights are sought."""
     stored = read_router(folder)
     if not (folder / "bundle.json").exists():
@@ -129,7 +132,7 @@ def read_bundle(
         if not base_model and Path(manifest.model).is_absolute() and not Path(manifest.model).is_dir():
             raise InputError(f"The base model is no longer in {manifest.model}. Give its place with --base-model.")
         source = find_model(base_model or manifest.model, manifest.revision, adapter)
-    source = replace(seeing(source, manifest.vision), bits=manifest.bits)
+    source = replace(with_vision(source, manifest.vision), bits=manifest.bits)
     if base_model and manifest.base and not source.revision and source.contents() == manifest.base.contents:
         source = replace(source, fingerprint=manifest.base.fingerprint)
     if source.identity != stored.weights:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..data.example import Example
 from ..errors import InputError
-from ..models.source import Source, find_model, seeing
+from ..models.reference import ModelRef, find_model, with_vision
 from ..models.weights import load_model
 from ..storage import write_text
 from .bundle import FIGURES, Manifest, bundle_folder, read_bundle, trained_on, write_bundle
@@ -34,7 +34,7 @@ def export(bundle: Path, out: Path | None = None, base_model: str | None = None)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export") as scratch:
         weights = Path(scratch) / "weights"
         expected = _save_merged(replace(source, bits=None), manifest, dtype, weights)
-        merged = seeing(find_model(str(weights)), manifest.vision)
+        merged = with_vision(find_model(str(weights)), manifest.vision)
         check = _compare(expected, _logprobs(load_model(merged, dtype, torch.device("cpu")), merged, manifest), dtype)
         if source.bits:
             check += " The figures and the router are those of the 4-bit model; refit with `cotwise eval` on this one."
@@ -46,7 +46,7 @@ def export(bundle: Path, out: Path | None = None, base_model: str | None = None)
     return out, check
 
 
-def _save_merged(source: Source, manifest: Manifest, dtype: torch.dtype, folder: Path) -> Tensor:
+def _save_merged(source: ModelRef, manifest: Manifest, dtype: torch.dtype, folder: Path) -> Tensor:
     """Returns the log-probabilities from before the merge."""
     model, chat = load_model(source, dtype, torch.device("cpu"), merge=False), source.chat()
     expected = _logprobs(model, source, manifest)
@@ -59,7 +59,7 @@ def _save_merged(source: Source, manifest: Manifest, dtype: torch.dtype, folder:
 
 
 @torch.inference_mode()
-def _logprobs(model: Any, source: Source, manifest: Manifest) -> Tensor:
+def _logprobs(model: Any, source: ModelRef, manifest: Manifest) -> Tensor:
     """At each token of a few replies in both modes: (tokens, vocabulary)."""
     chat, parts = source.chat(), []
     for kind, demonstrations in manifest.prompts.demonstrations.items():
@@ -67,7 +67,7 @@ def _logprobs(model: Any, source: Source, manifest: Manifest) -> Tensor:
             example = Example("", demo.question, kind=kind, choices=demo.choices)
             for mode, rationale in (("short", None), ("long", demo.rationale)):
                 reply = chat.reply(demo.answer, rationale)
-                ids = torch.tensor([chat.prompt(manifest.prompts.ask(example, mode)) + reply[:-1]])  # type: ignore[arg-type]
+                ids = torch.tensor([chat.prompt(manifest.modes[mode].prompt(example)) + reply[:-1]])
                 parts.append(model.eval()(input_ids=ids).logits[0, -len(reply) :].float().log_softmax(1))
     return torch.cat(parts)
 

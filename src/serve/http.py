@@ -20,8 +20,8 @@ from starlette.requests import ClientDisconnect
 from ..data.trials import Reply
 from ..errors import InputError
 from ..generation import base
-from ..generation.live import Abandoned, Engine, Live, Watcher
 from ..generation.server import ServerGenerator, TooLong
+from ..generation.streaming import Cancelled, Engine, StreamHandle, StreamingGenerator
 from ..settings import explain
 from .guard import Guard, error_body, is_loopback, refusal
 from .protocol import ChatRequest, Completion
@@ -38,8 +38,8 @@ Event = str | Answer | HTTPException  # the reply so far, or how it ended
 class _Caller:
     """One client's generator. Only a reasoned reply is shown as it grows: a short one may yet be discarded."""
 
-    live: Live
-    watcher: Watcher
+    live: StreamingGenerator
+    handle: StreamHandle
     most: int | None  # tokens. The reply that the router reads is never cut, as that would change the route
     forced: bool
 
@@ -47,19 +47,22 @@ class _Caller:
         for index, request in enumerate(requests):
             if self.most and (self.forced or request.prompt.think):
                 request = replace(request, max_tokens=min(request.max_tokens, self.most))
-            yield index, self.live.watch(request, self.watcher if request.prompt.think else Watcher(self.watcher.gone))
+            yield (
+                index,
+                self.live.stream(request, self.handle if request.prompt.think else StreamHandle(self.handle.gone)),
+            )
 
 
 def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int = 256) -> FastAPI:
     generator: Any = reasoner.generator
-    live: Live = generator if isinstance(generator, ServerGenerator) else Engine(generator)
+    live: StreamingGenerator = generator if isinstance(generator, ServerGenerator) else Engine(generator)
     most_bytes = _IMAGE_BYTES if reasoner.sees else _TEXT_BYTES
     workers = ThreadPoolExecutor(queue)
     app = FastAPI(title="cotwise", openapi_url=None)
     app.add_middleware(Guard, key, queue, most_bytes)
     app.add_exception_handler(HTTPException, lambda _, error: refusal(error.status_code, error.detail))
 
-    def work(chat: ChatRequest, watcher: Watcher) -> Answer | HTTPException:
+    def work(chat: ChatRequest, handle: StreamHandle) -> Answer | HTTPException:
         try:
             example = reasoner.example(**chat.question())
             if example.shown is not None:
@@ -67,9 +70,9 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
         except InputError as error:
             return HTTPException(400, str(error))
         try:
-            caller = _Caller(live, watcher, chat.max_completion_tokens or chat.max_tokens, bool(chat.mode))
+            caller = _Caller(live, handle, chat.max_completion_tokens or chat.max_tokens, bool(chat.mode))
             return reasoner.route([example], chat.mode, caller)[0]
-        except Abandoned:
+        except Cancelled:
             return _LEFT
         except TooLong:
             return HTTPException(400, "The messages and the reply exceed the model's context length. Shorten them.")
@@ -92,11 +95,11 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
         def tell(event: Event) -> None:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
-        watcher = Watcher(show=tell if chat.stream else None)
+        handle = StreamHandle(show=tell if chat.stream else None)
         leaving = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
-        leaving.add_done_callback(lambda _: watcher.gone.set())
+        leaving.add_done_callback(lambda _: handle.gone.set())
         leaving.add_done_callback(lambda _: events.put_nowait(_LEFT))  # its place is free, even if the model stalls
-        job = workers.submit(work, chat, watcher)
+        job = workers.submit(work, chat, handle)
         job.add_done_callback(lambda _: tell(HTTPException(500, "Failed.") if job.exception() else job.result()))
         first = await events.get()  # so that a refusal still has its status
         if isinstance(first, HTTPException) or (isinstance(first, Answer) and not chat.stream):

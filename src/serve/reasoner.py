@@ -8,17 +8,18 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from ..data.example import Example
-from ..data.fitting import Fitter
-from ..data.pictures import Album, check_pictures
+from ..data.images import ImageStore, check_images
 from ..data.questions import Columns, Layout, read_examples
 from ..data.tables import Row, column_key
 from ..data.trials import Reply
+from ..data.truncation import ContextTruncator
 from ..errors import InputError
-from ..eval.grading import reasoning_of
-from ..eval.modes import Asker
 from ..generation.base import Generator
+from ..generation.modes import ModeRunner
 from ..generation.server import ServerGenerator, ServerSettings
-from ..models.source import context_window
+from ..generation.settings import GenerationSettings
+from ..grading.answers import reasoning_of
+from ..models.reference import context_window
 from ..routing.router import Router
 from ..routing.scorers import SignatureScorer, perplexity
 from ..settings import explain
@@ -43,10 +44,10 @@ class Answer:
 
 class Reasoner:
     def __init__(
-        self, generator: Generator, manifest: Manifest, router: Router, fitter: Fitter, identity: object
+        self, generator: Generator, manifest: Manifest, router: Router, truncator: ContextTruncator, identity: object
     ) -> None:
         self.identity = identity  # of the weights, or of the server and its model
-        self.generator, self.manifest, self._router, self._fitter = generator, manifest, router, fitter
+        self.generator, self.manifest, self._router, self._truncator = generator, manifest, router, truncator
         self.sees = manifest.vision or manifest.holds == "server"
 
     @classmethod
@@ -64,16 +65,19 @@ class Reasoner:
         the name `upstream_model` if it has several; its key comes from COTWISE_API_KEY.
         """
         manifest, router, source = read_bundle(bundle_folder(bundle), base_model, served=bool(base_url))
-        fitter = Fitter(manifest.prompts, manifest.limits.prompt, manifest.limits.long)
+        truncator = ContextTruncator(
+            [manifest.modes["short"], manifest.modes["long"]], manifest.limits.prompt, manifest.limits.long
+        )
         if source:
-            from ..generation.local import LocalGenerator
-            from ..models.hardware import DTYPES, pick_device, pick_precision
-            from ..models.weights import load_for_generation
+            from ..generation.loading import load_generator
+            from ..models.hardware import pick_device, pick_precision
 
-            place, chat = pick_device(device), source.chat()
-            model = load_for_generation(source, DTYPES["32-true" if manifest.float32 else pick_precision(place)], place)
-            fitter = replace(fitter, chat=chat, window=context_window(model.config))
-            return cls(LocalGenerator(model, chat), manifest, router, fitter, source.identity)
+            place = pick_device(device)
+            local = load_generator(
+                source, place, "32-true" if manifest.float32 else pick_precision(place), GenerationSettings()
+            )
+            truncator = replace(truncator, chat=local.chat, window=context_window(source.config()))
+            return cls(local, manifest, router, truncator, source.identity)
         if not base_url:
             raise InputError(
                 "This bundle was fitted on a server; say where it runs with --base-url (base_url= in Python)."
@@ -84,7 +88,7 @@ class Reasoner:
             raise InputError(explain(error)) from None
         name = upstream_model or (manifest.model if manifest.holds == "server" else None)
         name = name or ServerGenerator("", settings, False).sole_model()
-        return cls(ServerGenerator(name, settings, not router.constant), manifest, router, fitter, (base_url, name))
+        return cls(ServerGenerator(name, settings, not router.constant), manifest, router, truncator, (base_url, name))
 
     def answer(
         self,
@@ -117,16 +121,16 @@ class Reasoner:
         keys = {column_key(name) for _, row in rows for name in row}
         trained = {field: name for field, name in self.manifest.columns if name and column_key(name) in keys}
         columns = Columns(**trained | dict.fromkeys(("answer", "rationale", "group", *ignored)))
-        for where, example in read_examples(rows, Layout(columns=columns), source, False, Album(limits.image)):
+        for where, example in read_examples(rows, Layout(columns=columns), source, False, ImageStore(limits.image)):
             if example.image and not self.sees:
                 raise InputError(f"{where}: this bundle's model reads only text. Leave out the image.")
-            fitted = self._fitter.fit(replace(example, kind="choice" if example.choices else self.manifest.kind))
+            fitted = self._truncator.fit(replace(example, kind="choice" if example.choices else self.manifest.kind))
             if not fitted:
                 raise InputError(
                     f"{where}: the prompt is longer than this bundle's limit of {limits.prompt} tokens. Shorten it."
                 )
             examples.append(fitted)
-        check_pictures(example.image for example in examples if example.image)
+        check_images(example.image for example in examples if example.image)
         return examples
 
     def route(
@@ -137,7 +141,7 @@ class Reasoner:
         manifest, scorer, limits = self.manifest, self._router.scorer, self.manifest.limits
         if isinstance(scorer, SignatureScorer):
             limits = limits.model_copy(update={"probe": scorer.window})
-        asker = Asker(generator or self.generator, manifest.prompts, limits, manifest.sampling, manifest.seed)
+        asker = ModeRunner(generator or self.generator, manifest.prompts, limits, manifest.sampling, manifest.seed)
         routes = [mode or self._router.constant] * len(examples)
         replies: list[dict[str, Reply]] = [{} for _ in examples]
         if None in routes:

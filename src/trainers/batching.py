@@ -14,8 +14,8 @@ import numpy as np
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
+from ..data.image_tokens import ImageTokenizer
 from ..data.trees import Tree
-from ..data.vision import Vision
 from .objective import Packed, Padded, pack, pad
 
 Step = list[int]  # indices of trees
@@ -85,7 +85,7 @@ class TreeData(LightningDataModule):
         rank: int,
         ranks: int,
         at_least: int = 1,
-        vision: Vision | None = None,
+        vision: ImageTokenizer | None = None,
     ) -> None:
         super().__init__()
         self._train, self._validation = train, validation

@@ -12,11 +12,11 @@ from lightning import Callback, Trainer
 
 from ..errors import InputError
 from ..storage import atomic
-from .module import Record, Student
+from .sft import Record, SFTModule
 from .sharding import whole
 
 
-def restore(path: Path, student: Student) -> list[Record]:
+def restore(path: Path, student: SFTModule) -> list[Record]:
     """Load the checkpoint, if there is one, and return the losses so far."""
     if not path.exists():
         return []
@@ -27,7 +27,7 @@ def restore(path: Path, student: Student) -> list[Record]:
     for name, weight in student.trained.items():
         weight.data.copy_(saved["weights"][name])
     names = list(student.trained)
-    student.moments = {names[index]: state for index, state in saved["optimizer"]["state"].items()}
+    student.optimizer_state = {names[index]: state for index, state in saved["optimizer"]["state"].items()}
     student.first_step = saved["step"]
     return list(saved["history"])
 
@@ -35,7 +35,7 @@ def restore(path: Path, student: Student) -> list[Record]:
 class Checkpoints(Callback):
     """Saves every `seconds`. On SIGTERM or Ctrl-C it saves at the next optimizer step, and exits with 143 or 130."""
 
-    def __init__(self, path: Path, student: Student, history: list[Record], seconds: float) -> None:
+    def __init__(self, path: Path, student: SFTModule, history: list[Record], seconds: float) -> None:
         self._path, self._student, self._history, self._seconds = path, student, history, seconds
         self._saved_at = time.monotonic()
         self._signal = 0
@@ -64,11 +64,13 @@ class Checkpoints(Callback):
             time.monotonic() - self._saved_at >= self._seconds, all=False
         ):
             first = trainer.is_global_zero
-            moments = trainer.optimizers[0].state_dict()["state"]
+            optimizer_state = trainer.optimizers[0].state_dict()["state"]
             state = {
                 "step": self._student.step,
                 "weights": {name: whole(weight, first) for name, weight in self._student.trained.items()},
-                "optimizer": {"state": {i: {k: whole(v, first) for k, v in one.items()} for i, one in moments.items()}},
+                "optimizer": {
+                    "state": {i: {k: whole(v, first) for k, v in one.items()} for i, one in optimizer_state.items()}
+                },
                 "history": self._history,
             }
             if first:

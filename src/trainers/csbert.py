@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ..data.chains import Triple
 from ..errors import InputError
-from ..models.encoder import contrastive_loss, embed_triples
+from ..models.csbert import contrastive_loss, embed_triples
 from ..models.hardware import Precision
 from .alone import fit_alone
-from .module import rate_factor
 from .settings import CSBertSettings, OptimizerSettings
+from .sft import lr_multiplier
 
 
 class CSBert(LightningModule):
@@ -29,7 +29,7 @@ class CSBert(LightningModule):
             [weight for weight in self.parameters() if weight.requires_grad], self._settings.lr, fused=True
         )
         shape = OptimizerSettings(warmup=0.1, schedule="linear")
-        rate = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step, len(self._batches), shape))
+        rate = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_multiplier(step, len(self._batches), shape))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": rate, "interval": "step"}}
 
     def training_step(self, index: int) -> Tensor:

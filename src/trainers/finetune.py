@@ -15,24 +15,24 @@ from torch import Tensor
 from ..data.trees import Tree
 from ..models.architectures import shares_prefixes
 from ..models.hardware import DTYPES, pick_precision
-from ..models.sight import Sight, tower_parameters
-from ..models.source import Source
+from ..models.reference import ModelRef
+from ..models.vision import ImageEmbedder, tower_parameters
 from ..models.weights import load_model
 from ..storage import write_json
 from .batching import TreeData, plan_epochs
 from .checkpoints import Checkpoints, restore
 from .lora import add_lora
-from .module import Record, Student
 from .objective import Objective
 from .ranks import Ranks, cluster
 from .settings import FinetuneSettings, OptimizerSettings, TrainerSettings
+from .sft import Record, SFTModule
 from .sharding import whole
 
 _MICRO_BATCH_TOKENS = {"cuda": 4096}  # elsewhere 512, which stays within a processor's cache
 
 
 def finetune(
-    source: Source,
+    source: ModelRef,
     train: Sequence[Tree],
     validation: Sequence[Tree],
     settings: FinetuneSettings,
@@ -65,9 +65,9 @@ def finetune(
     epochs = plan_epochs(
         len(train), settings.batch_size, trainer.max_epochs, seed, trainer.max_steps, trainer.limit_train_batches
     )
-    objective = Objective(model, Sight(model, chat.vision, settings.vision) if chat.vision else None)
+    objective = Objective(model, ImageEmbedder(model, chat.vision, settings.vision) if chat.vision else None)
     steps = sum(map(len, epochs))
-    student = Student(objective, optimizer, steps, seed, record)
+    student = SFTModule(objective, optimizer, steps, seed, record)
     checkpoint = out / "checkpoint.pt"
     history = restore(checkpoint, student)
     for entry in history:

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 
-from ..data.pictures import Picture
+from ..data.image_tokens import ImageTokenizer
+from ..data.images import ImageRef
 from ..data.trees import Tree
-from ..data.vision import Vision
-from ..models.sight import Sight, tower_parameters
+from ..models.vision import ImageEmbedder, tower_parameters
 from .tree_attention import TREE_ATTENTION
 
 _LOGITS_AT_ONCE = 1 << 25  # rows times vocabulary: 128 MB in float32
@@ -29,7 +29,7 @@ class Packed(NamedTuple):
     branches: Tensor  # (trees, width): 0 in a prefix, -1 in the padding
     at: Tensor  # the tokens that predict the labels
     labels: Tensor
-    shown: list[tuple[Picture, Tensor]]  # each picture, and the tokens that stand for it
+    shown: list[tuple[ImageRef, Tensor]]  # each picture, and the tokens that stand for it
 
 
 class Padded(NamedTuple):
@@ -39,10 +39,10 @@ class Padded(NamedTuple):
     mask: Tensor
     at: Tensor
     labels: Tensor
-    pictures: list[Picture | None]
+    pictures: list[ImageRef | None]
 
 
-def pack(trees: Sequence[Tree], vision: Vision | None = None) -> Packed:
+def pack(trees: Sequence[Tree], vision: ImageTokenizer | None = None) -> Packed:
     """What all the trees start with, such as a system prompt or one image, is held once too."""
     ids = list(commonprefix([list(tree.prefix) for tree in trees]))
     if vision and vision.token in ids and len({tree.picture for tree in trees}) > 1:
@@ -50,7 +50,7 @@ def pack(trees: Sequence[Tree], vision: Vision | None = None) -> Packed:
     common, width = len(ids), max(tree.size for tree in trees)
     slots, at, labels = list(range(common)), list[int](), list[int]()
     positions, grid, branches = [], [], []
-    places: dict[Picture, dict[int, None]] = {}
+    places: dict[ImageRef, dict[int, None]] = {}
     for row, tree in enumerate(trees):
         first, numbers = len(ids), [0] * common
         for number, tokens in enumerate([list(tree.prefix[common:]), *(branch.inputs for branch in tree.branches)]):
@@ -86,27 +86,29 @@ def pad(trees: Sequence[Tree]) -> Padded:
     )
 
 
-def _plain_logits(model: Any, batch: Padded, sight: Sight | None) -> Tensor:
+def _plain_logits(model: Any, batch: Padded, embedder: ImageEmbedder | None) -> Tensor:
     """At `batch.at`. Models differ in how they batch images, so with any each row goes alone."""
-    if not (sight and any(batch.pictures)):
+    if not (embedder and any(batch.pictures)):
         logits: Tensor = model(input_ids=batch.ids, attention_mask=batch.mask, use_cache=False).logits
         return logits.flatten(0, 1)[batch.at]
     parts, width = [], batch.ids.shape[1]
     for row, picture in enumerate(batch.pictures):
         ids = batch.ids[row, batch.mask[row] > 0][None]
-        logits = model(input_ids=ids, use_cache=False, **sight.inputs(ids, picture) if picture else {}).logits
+        logits = model(input_ids=ids, use_cache=False, **embedder.inputs(ids, picture) if picture else {}).logits
         parts.append(logits[0, batch.at[batch.at // width == row] % width])
-    sight.forget()
+    embedder.forget()
     return torch.cat(parts)
 
 
-def token_losses(model: Any, batch: Packed | Padded, sight: Sight | None = None) -> Tensor:
+def token_losses(model: Any, batch: Packed | Padded, embedder: ImageEmbedder | None = None) -> Tensor:
     """-log p of each label, in float32. `model` is a transformers model, with any LoRA layers inside."""
     if isinstance(batch, Padded):
-        return cross_entropy(_plain_logits(model, batch, sight).float(), batch.labels, reduction="none")
+        return cross_entropy(_plain_logits(model, batch, embedder).float(), batch.labels, reduction="none")
     # A token sees the earlier tokens of its prefix and of its own branch.
     sees = ((batch.branches[:, None, :] == 0) | (batch.branches[:, None, :] == batch.branches[:, :, None])).tril()
-    inputs = {"inputs_embeds": sight.embed(batch.ids, batch.shown)[None]} if sight else {"input_ids": batch.ids[None]}
+    inputs = (
+        {"inputs_embeds": embedder.embed(batch.ids, batch.shown)[None]} if embedder else {"input_ids": batch.ids[None]}
+    )
     decoder = model.get_decoder()
     decoder.config._attn_implementation = TREE_ATTENTION  # for good: the backward pass may compute layers again
     hidden = decoder(
@@ -131,12 +133,14 @@ def token_losses(model: Any, batch: Packed | Padded, sight: Sight | None = None)
 class Objective(torch.nn.Module):
     """`token_losses` as one module's forward pass, around which FSDP gathers the weights outside the layers."""
 
-    def __init__(self, model: Any, sight: Sight | None) -> None:
+    def __init__(self, model: Any, embedder: ImageEmbedder | None) -> None:
         super().__init__()
-        self.model, self._sight = model, sight
+        self.model, self._embedder = model, embedder
 
     def forward(self, batch: Packed | Padded) -> Tensor:
-        losses = token_losses(self.model, batch, self._sight)
-        if self._sight and self._sight.learns:  # every rank must have a gradient for the tower, with an image or not
+        losses = token_losses(self.model, batch, self._embedder)
+        if (
+            self._embedder and self._embedder.learns
+        ):  # every rank must have a gradient for the tower, with an image or not
             losses = losses + 0 * sum(w.flatten()[0] for w in tower_parameters(self.model) if w.requires_grad)
         return losses

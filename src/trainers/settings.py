@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from ..models.hardware import Precision
-from ..settings import Settings
+from ..settings import Settings, default
 
 _OURS = {"logger", "callbacks", "enable_checkpointing", "use_distributed_sampler", "reload_dataloaders_every_n_epochs"}
 _OURS |= {"default_root_dir", "plugins", "max_time", "overfit_batches", "barebones", "fast_dev_run"}
@@ -24,19 +24,19 @@ _PLACEMENT = {"accelerator", "devices", "num_nodes", "strategy", "accumulate_gra
 
 
 class FinetuneSettings(Settings):
-    method: Literal["lora", "full", "none"] = "lora"
-    batch_size: PositiveInt = 16  # questions an optimizer step, over all devices
-    rank: PositiveInt = 16
-    alpha: PositiveInt = 32
-    dropout: float = Field(0.0, ge=0, lt=1)
-    vision: bool = False  # train the vision tower too
+    method: Literal["lora", "full", "none"] = default("finetune.method")
+    batch_size: PositiveInt = default("finetune.batch_size")
+    rank: PositiveInt = default("finetune.rank")
+    alpha: PositiveInt = default("finetune.alpha")
+    dropout: float = default("finetune.dropout", ge=0, lt=1)
+    vision: bool = default("finetune.vision")
     # These change speed and memory, not the result.
     micro_batch_tokens: PositiveInt | None = None
-    share_prefix: bool = True
-    checkpoint_activations: bool = False
-    checkpoint_seconds: NonNegativeFloat = 300
+    share_prefix: bool = default("finetune.share_prefix")
+    checkpoint_activations: bool = default("finetune.checkpoint_activations")
+    checkpoint_seconds: NonNegativeFloat = default("finetune.checkpoint_seconds")
 
-    def effects(self) -> dict[str, Any]:
+    def hashed_settings(self) -> dict[str, Any]:
         unset = set() if self.vision else {"vision"}
         return self.model_dump(
             exclude={"micro_batch_tokens", "share_prefix", "checkpoint_activations", "checkpoint_seconds", *unset}
@@ -46,10 +46,10 @@ class FinetuneSettings(Settings):
 class OptimizerSettings(Settings):
     """AdamW with a linear warm-up."""
 
-    lr: PositiveFloat = 2e-4
-    weight_decay: NonNegativeFloat = 0.0
-    warmup: float = Field(0.05, ge=0, lt=1)  # a share of the steps
-    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    lr: PositiveFloat = default("optimizer.lr")
+    weight_decay: NonNegativeFloat = default("optimizer.weight_decay")
+    warmup: float = default("optimizer.warmup", ge=0, lt=1)
+    schedule: Literal["cosine", "linear", "constant"] = default("optimizer.schedule")
 
 
 class TopicSettings(Settings):
@@ -76,17 +76,19 @@ class TrainerSettings(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"] = "auto"
-    devices: PositiveInt | Literal["auto", -1] | list[int] = 1
-    num_nodes: PositiveInt = 1
-    strategy: Literal["auto", "ddp", "ddp_find_unused_parameters_true", "fsdp"] = "auto"
-    precision: Precision | Literal["auto"] = "auto"
-    max_epochs: PositiveInt | Literal[-1] = 3
-    max_steps: PositiveInt | Literal[-1] = -1
-    limit_train_batches: Annotated[int, Field(strict=True, gt=0)] | Annotated[float, Field(gt=0, le=1)] = 1.0
-    accumulate_grad_batches: PositiveInt = 1
-    gradient_clip_val: NonNegativeFloat | None = 1.0
-    enable_progress_bar: bool = True
+    accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"] = default("trainer.accelerator")
+    devices: PositiveInt | Literal["auto", -1] | list[int] = default("trainer.devices")
+    num_nodes: PositiveInt = default("trainer.num_nodes")
+    strategy: Literal["auto", "ddp", "ddp_find_unused_parameters_true", "fsdp"] = default("trainer.strategy")
+    precision: Precision | Literal["auto"] = default("trainer.precision")
+    max_epochs: PositiveInt | Literal[-1] = default("trainer.max_epochs")
+    max_steps: PositiveInt | Literal[-1] = default("trainer.max_steps")
+    limit_train_batches: Annotated[int, Field(strict=True, gt=0)] | Annotated[float, Field(gt=0, le=1)] = default(
+        "trainer.limit_train_batches"
+    )
+    accumulate_grad_batches: PositiveInt = default("trainer.accumulate_grad_batches")
+    gradient_clip_val: NonNegativeFloat | None = default("trainer.gradient_clip_val")
+    enable_progress_bar: bool = default("trainer.enable_progress_bar")
 
     @field_validator("precision", mode="before")
     @classmethod
@@ -112,6 +114,6 @@ class TrainerSettings(Settings):
         each = len(devices) if isinstance(devices, list) else devices if devices not in ("auto", -1) else None
         return int(each or max(1, torch.cuda.device_count())) * self.num_nodes
 
-    def effects(self) -> dict[str, Any]:
+    def hashed_settings(self) -> dict[str, Any]:
         """The settings that can change the weights."""
         return self.model_dump(exclude=_PLACEMENT | {"log_every_n_steps", "enable_model_summary", "profiler"})

@@ -6,27 +6,27 @@ from dataclasses import dataclass, replace
 
 from .chat import Chat
 from .example import Example
-from .prompts import Mode, Prompts
+from .modes import Mode
 
 
 @dataclass(frozen=True)
-class Fitter:
-    prompts: Prompts
+class ContextTruncator:
+    modes: Sequence[Mode]  # the prompt must fit in each
     limit: int  # of a prompt
     reply: int  # the limit of a long reply
     chat: Chat | None = None  # without one, four characters count as a token
     window: int = 1 << 30
 
-    def fit(self, example: Example, modes: Sequence[Mode] = ("short", "long")) -> Example | None:
+    def fit(self, example: Example) -> Example | None:
         """The example with as much of its context's start as fits, in whole words. None if nothing does."""
         # Where the model's window is the limit, a context gives way to the reply too.
         limit = min(self.limit, self.window - (min(self.reply, self.window // 4) if example.context else 1))
 
         def fits(shown: int | None) -> bool:
-            prompts = [self.prompts.ask(replace(example, shown=shown), mode) for mode in modes]
+            prompts = [mode.prompt(replace(example, shown=shown)) for mode in self.modes]
             if self.chat:
                 return self.chat.fits(prompts, limit)
-            return all(sum(map(len, prompt.turns)) <= 4 * limit for prompt in prompts)
+            return all(sum(map(len, prompt.texts)) <= 4 * limit for prompt in prompts)
 
         if fits(None):
             return example

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .live import Abandoned, Watcher
+from .streaming import Cancelled, StreamHandle
 
 
 def text_of(message: dict[str, Any], whole: bool = True) -> str:
@@ -14,21 +14,21 @@ def text_of(message: dict[str, Any], whole: bool = True) -> str:
     return f"<think>\n{thought}" + (f"\n</think>\n\n{text}" if text or whole else "")
 
 
-def assemble(chunks: Iterable[dict[str, Any]], watcher: Watcher) -> dict[str, Any]:
+def assemble(chunks: Iterable[dict[str, Any]], handle: StreamHandle) -> dict[str, Any]:
     """The completion that the server would have sent at once."""
     message = dict.fromkeys(("content", "reasoning_content", "reasoning"), "")
     logprobs: list[Any] = []
     finish, usage = "abort", None  # unless the stream says how it ended
     for chunk in chunks:
-        if watcher.gone.is_set():
-            raise Abandoned
+        if handle.gone.is_set():
+            raise Cancelled
         usage = chunk.get("usage") or usage
         for choice in chunk.get("choices") or ():
             for name in message:
                 message[name] += (choice.get("delta") or {}).get(name) or ""
             logprobs += (choice.get("logprobs") or {}).get("content") or ()
             finish = choice.get("finish_reason") or finish
-        if watcher.show:
-            watcher.show(text_of(message, whole=False))
+        if handle.show:
+            handle.show(text_of(message, whole=False))
     choice = {"message": message, "finish_reason": finish, "logprobs": {"content": logprobs}}
     return {"choices": [choice], "usage": usage}

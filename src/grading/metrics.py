@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from rapidfuzz.distance import LCSseq, Levenshtein
 
-from ..data.example import Example, Metric
+from ..data.example import Example
+from ..data.kinds import Metric
 from ..data.numbers import as_number, value
-from .grading import matches
+from .answers import matches
 
 
 def anls(answer: str, gold: str) -> float:

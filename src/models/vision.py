@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.pictures import Picture
-from ..data.vision import Vision
+from ..data.image_tokens import ImageTokenizer
+from ..data.images import ImageRef
 
 _KEPT_BYTES = 1 << 29
 
@@ -32,16 +32,16 @@ def _once(function: Callable[..., Any]) -> Callable[..., Any]:
     return first_result
 
 
-class Sight:
+class ImageEmbedder:
     """Unless the tower `learns`, recent images' features are kept for other questions, modes and epochs."""
 
-    def __init__(self, model: Any, vision: Vision, learns: bool = False) -> None:
+    def __init__(self, model: Any, vision: ImageTokenizer, learns: bool = False) -> None:
         self._model, self.vision, self.learns = model, vision, learns
         self._kept: OrderedDict[tuple[str, int], Tensor] = OrderedDict()
         self._encode: Any = getattr(type(model.base_model), "get_image_features", None)
-        self._last: Picture | None = None
+        self._last: ImageRef | None = None
 
-    def embed(self, ids: Tensor, shown: Sequence[tuple[Picture, Tensor]]) -> Tensor:
+    def embed(self, ids: Tensor, shown: Sequence[tuple[ImageRef, Tensor]]) -> Tensor:
         """Flat `ids` embedded, with each picture's features at its places: several copies, or the end of one."""
         embeddings: Tensor = self._model.get_input_embeddings()(ids)
         features = {picture: self._features(picture) for picture in dict.fromkeys(picture for picture, _ in shown)}
@@ -50,7 +50,7 @@ class Sight:
             embeddings = embeddings.index_put((places,), rows.to(embeddings))
         return embeddings
 
-    def inputs(self, ids: Tensor, picture: Picture) -> dict[str, Tensor]:
+    def inputs(self, ids: Tensor, picture: ImageRef) -> dict[str, Tensor]:
         """What the model's own forward pass takes beside `ids`: (1, time). The last picture is not encoded again."""
         if self._last != picture and self._encode:
             self._model.base_model.get_image_features = _once(partial(self._encode, self._model.base_model))
@@ -62,12 +62,12 @@ class Sight:
         """After a pass whose gradient runs through the last picture's features."""
         self._last = None
 
-    def _pixels(self, picture: Picture) -> dict[str, Tensor]:
+    def _pixels(self, picture: ImageRef) -> dict[str, Tensor]:
         device, dtype = self._model.device, self._model.get_input_embeddings().weight.dtype
         pixels = self.vision.pixels(picture)
         return {name: item.to(device, dtype if item.is_floating_point() else None) for name, item in pixels.items()}
 
-    def _features(self, picture: Picture) -> Tensor:
+    def _features(self, picture: ImageRef) -> Tensor:
         """(tokens, size)."""
         key = (picture.sha, picture.edge)
         if key in self._kept:

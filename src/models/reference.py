@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from safetensors import SafetensorError
 
 from ..data.chat import Chat
-from ..data.vision import Vision
+from ..data.image_tokens import ImageTokenizer
 from ..errors import InputError
 from ..storage import digest, files_digest
 from .processors import stills_processor
@@ -23,7 +23,7 @@ ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelRef:
     name: str  # a hub id or an absolute folder
     revision: str | None  # the hub's commit
     fingerprint: str  # of the base model alone
@@ -68,7 +68,7 @@ class Source:
             ends = GenerationConfig.from_pretrained(self.name, revision=self.revision or "main").eos_token_id or ends
         # An adapter that was trained elsewhere may have its own chat template.
         own = self.adapter and (self.adapter / "tokenizer_config.json").is_file()
-        tokenizer = (Source(str(self.adapter), None, "") if own else self).load(AutoTokenizer)
+        tokenizer = (ModelRef(str(self.adapter), None, "") if own else self).load(AutoTokenizer)
         return Chat(tokenizer, [ends] if isinstance(ends, int) else ends or (), self._vision(tokenizer))
 
     def model_class(self) -> Any:
@@ -76,7 +76,7 @@ class Source:
 
         return AutoModelForImageTextToText if self.vision else AutoModelForCausalLM
 
-    def _vision(self, tokenizer: Any) -> Vision | None:
+    def _vision(self, tokenizer: Any) -> ImageTokenizer | None:
         from transformers import AutoProcessor
 
         if not self.vision:
@@ -96,14 +96,14 @@ class Source:
             or not (processor.chat_template or tokenizer.chat_template)
         ):
             raise InputError(f"{self.name} has no chat template with an image token. Use an instruction-tuned model.")
-        return Vision(processor, token)
+        return ImageTokenizer(processor, token)
 
 
 def context_window(config: Any) -> int:
     return int(getattr(config.get_text_config(), "max_position_embeddings", None) or 1 << 30)
 
 
-def find_model(name: str | None, revision: str | None = None, adapter: str | None = None) -> Source:
+def find_model(name: str | None, revision: str | None = None, adapter: str | None = None) -> ModelRef:
     """Pin a hub id or folder. Without `name`, the model is the one that the adapter was trained on."""
     folder = _find_adapter(adapter) if adapter else None
     if folder and not name:
@@ -116,16 +116,16 @@ def find_model(name: str | None, revision: str | None = None, adapter: str | Non
     if not local.is_dir():
         with failing(f"{name}, as a folder or from the Hugging Face hub"):
             commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
-        return Source(name, commit, commit, folder)
+        return ModelRef(name, commit, commit, folder)
     if not (local / "config.json").is_file() or not any(local.glob("*.safetensors")):
         remedy = "It is an adapter: pass it as model.adapter" if (local / ADAPTER_FILES[0]).exists() else ""
         raise InputError(
             f"{name} needs a config.json and weights in .safetensors files. {remedy or 'Save it with save_pretrained'}."
         )
-    return Source(str(local.resolve()), None, files_digest(_matching(local, _MODEL_FILES)), folder)
+    return ModelRef(str(local.resolve()), None, files_digest(_matching(local, _MODEL_FILES)), folder)
 
 
-def seeing(source: Source, images: bool, section: str = "model") -> Source:
+def with_vision(source: ModelRef, images: bool, section: str = "model") -> ModelRef:
     """With its vision side where there are `images`, or where transformers cannot load it without."""
     from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 

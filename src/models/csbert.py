@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from transformers.utils.logging import disable_progress_bar
 
 from ..data.chains import Triple
-from .source import Source, failing
+from .reference import ModelRef, failing
 
 _CHARACTERS_AT_ONCE = {"cuda": 65536}  # of a padded batch; elsewhere 4096
 _BLOCK = 1024  # triples
@@ -27,7 +27,7 @@ class Embedded(NamedTuple):
     owners: Tensor
 
 
-def load_encoder(source: Source | Path, device: torch.device) -> Any:
+def load_encoder(source: ModelRef | Path, device: torch.device) -> Any:
     from sentence_transformers import SentenceTransformer
 
     disable_progress_bar()

@@ -9,8 +9,8 @@ from lightning import LightningModule
 from torch import Tensor
 
 from ..eval.significance import Floats
-from ..models.encoder import embed
-from ..models.topics import MrfEtm, related_pairs, starting_topics, starting_words, weigh
+from ..models.csbert import embed
+from ..models.mrf_etm import MrfEtm, related_pairs, starting_topics, starting_words, weigh
 from .alone import fit_alone
 from .settings import TopicSettings
 
@@ -23,7 +23,7 @@ class TopicModule(LightningModule):
     def __init__(self, model: MrfEtm, weights: Any, mrf_weight: float, seed: int) -> None:
         super().__init__()
         self.model, self._weights, self._mrf_weight = model, weights, mrf_weight
-        self._chance = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rates = ((self.model.alpha, 2e-2), (self.model.rho, 3e-4), (self.model.encoder.parameters(), 2e-3))
@@ -31,7 +31,7 @@ class TopicModule(LightningModule):
 
     def training_step(self, _: int) -> Tensor:
         size = self._weights.shape[0]
-        counts = self._dense(self._chance.choice(size, min(size, _BATCH), replace=False))
+        counts = self._dense(self._rng.choice(size, min(size, _BATCH), replace=False))
         return self.model.negative_elbo(counts).mean() - self._mrf_weight * self.model.relatedness()
 
     @torch.inference_mode()

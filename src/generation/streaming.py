@@ -14,25 +14,25 @@ if TYPE_CHECKING:
     from .local import LocalGenerator
 
 
-class Abandoned(Exception):
+class Cancelled(Exception):
     """Nobody waits for this reply any more."""
 
 
 @dataclass(frozen=True)
-class Watcher:
+class StreamHandle:
     gone: threading.Event = field(default_factory=threading.Event)  # set it, and generation stops
     show: Callable[[str], None] | None = None  # is given the reply so far, whenever it has grown
 
 
-class Live(Protocol):
-    def watch(self, request: Request, watcher: Watcher) -> Reply:
-        """Raises `Abandoned` once the watcher is gone."""
+class StreamingGenerator(Protocol):
+    def stream(self, request: Request, handle: StreamHandle) -> Reply:
+        """Raises `Cancelled` once the handle is gone."""
         ...
 
 
 @dataclass
 class _Job:
-    watcher: Watcher
+    handle: StreamHandle
     moved: threading.Event = field(default_factory=threading.Event)
     ended: bool = False
     error: Exception | None = None
@@ -48,8 +48,8 @@ class Engine:
         self._work = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
-    def watch(self, request: Request, watcher: Watcher) -> Reply:
-        row, job = self._generator.row(request), _Job(watcher)
+    def stream(self, request: Request, handle: StreamHandle) -> Reply:
+        row, job = self._generator.row(request), _Job(handle)
         if row.limit:
             self._jobs[row] = job
             self._arrived.append(row)
@@ -57,10 +57,10 @@ class Engine:
         while row.limit and not job.ended:
             job.moved.wait()
             job.moved.clear()
-            if watcher.show and not job.ended:
-                watcher.show(self._generator.chat.text(row.ids[:]))
-        if job.error or watcher.gone.is_set():
-            raise job.error or Abandoned
+            if handle.show and not job.ended:
+                handle.show(self._generator.chat.text(row.ids[:]))
+        if job.error or handle.gone.is_set():
+            raise job.error or Cancelled
         return self._generator.reply(row)
 
     def _run(self) -> None:
@@ -87,11 +87,11 @@ class Engine:
             for row in left:
                 self._end(row)
             for row in batch.rows if batch else ():
-                if (job := self._jobs[row]).watcher.show:
+                if (job := self._jobs[row]).handle.show:
                     job.moved.set()
 
     def _unwanted(self, row: "Row") -> bool:
-        return self._jobs[row].watcher.gone.is_set()
+        return self._jobs[row].handle.gone.is_set()
 
     def _fail(self, rows: "list[Row]", error: Exception) -> None:
         for row in rows:

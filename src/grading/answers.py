@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ..data.example import LETTERS, TRUTH, Kind
+from ..data.example import LETTERS, TRUTH
+from ..data.kinds import Kind
 from ..data.numbers import as_number, find_numbers, same_number
 
 _MARKER = re.compile(

@@ -5,33 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pydantic import Field, PositiveInt
-
 from ..data.example import Example
-from ..data.prompts import Mode, Prompt, Prompts
+from ..data.modes import Limits, Prompts, build_modes
+from ..data.prompts import Prompt
 from ..data.trials import Reply
-from ..generation.base import GREEDY, Generator, Request, Sampling, complete
-from ..settings import Settings
+from ..grading.answers import read_answer, split_thinking
+from ..grading.metrics import judge
 from ..storage import seed_of
-from .grading import read_answer, split_thinking
-from .metrics import judge
+from .base import GREEDY, Generator, Request, Sampling, complete
 
 _EXTRACTION_TOKENS = 8
 _ESTIMATE_TOKENS = 16
 
 
-class Limits(Settings):
-    """The most tokens in a prompt, and in a reply of each mode. The baselines have `long`'s."""
-
-    prompt: PositiveInt = 4096
-    probe: PositiveInt = 50
-    short: PositiveInt = 32
-    long: PositiveInt = 1024
-    image: int = Field(1536, ge=32)  # pixels along an image's longer side
-
-
 @dataclass(frozen=True)
-class Asker:
+class ModeRunner:
     """Shared by trials and by `Reasoner`, so that a served question is asked as the evaluated ones were."""
 
     generator: Generator
@@ -40,10 +28,10 @@ class Asker:
     sampling: Sampling = GREEDY
     seed: int = 0
 
-    def ask(self, examples: Sequence[Example], mode: Mode) -> list[Reply]:
+    def ask(self, examples: Sequence[Example], mode: str) -> list[Reply]:
         if mode == "tale":
             return self._tale(examples)
-        prompts = [self.prompts.ask(example, mode) for example in examples]
+        prompts = [build_modes(self.prompts, self.limits)[mode].prompt(example) for example in examples]
         if mode == "probe":
             return self._call(prompts, self.limits.probe)
         if mode == "short":
@@ -53,7 +41,7 @@ class Asker:
     def _call(self, prompts: Sequence[Prompt], max_tokens: int, how: Literal["set", "greedy"] = "set") -> list[Reply]:
         if how == "greedy" or not self.sampling.temperature:
             return complete(self.generator, [Request(prompt, max_tokens) for prompt in prompts])
-        seeds = [seed_of(self.seed, prompt.keyed()) for prompt in prompts]
+        seeds = [seed_of(self.seed, prompt.hashed_form()) for prompt in prompts]
         requests = [
             Request(prompt, max_tokens, self.sampling, seed) for prompt, seed in zip(prompts, seeds, strict=True)
         ]
@@ -84,14 +72,19 @@ class Asker:
 
     def _tale(self, examples: Sequence[Example]) -> list[Reply]:
         """TALE: one call estimates a token budget, and a second is asked to reason within it."""
-        estimates = self._call([self.prompts.ask(e, "tale_estimate") for e in examples], _ESTIMATE_TOKENS, "greedy")
+        tale = build_modes(self.prompts, self.limits)["tale"]
+        estimates = self._call(
+            [replace(tale, instruction=self.prompts.tale_estimate).prompt(e) for e in examples],
+            _ESTIMATE_TOKENS,
+            "greedy",
+        )
         prompts = []
         for example, estimate in zip(examples, estimates, strict=True):
             found = re.search(
                 r"(?:\[\[|budget\W*|^\s*(?=\d+\W*(?:tokens\W*)?$))([1-9]\d{0,5})", estimate.text or "", re.I
             )
             budget = min(int(found[1]), self.limits.long) if found else self.prompts.tale_default
-            prompts.append(self.prompts.ask(example, "tale", budget))
+            prompts.append(replace(tale, instruction=self.prompts.tale.replace("{n}", str(budget))).prompt(example))
         return list(map(_charged, self._reason(examples, prompts), estimates))
 
 

@@ -21,7 +21,7 @@ from .sharding import placed_like, shard, whole
 Record = dict[str, float]  # "step", and the metrics at that step
 
 
-def rate_factor(step: int, total: int, settings: OptimizerSettings) -> float:
+def lr_multiplier(step: int, total: int, settings: OptimizerSettings) -> float:
     """The share of the peak learning rate at a step, counted from 0."""
     warmup = math.ceil(settings.warmup * total)
     if step < warmup:
@@ -32,7 +32,7 @@ def rate_factor(step: int, total: int, settings: OptimizerSettings) -> float:
     ]
 
 
-class Student(LightningModule):
+class SFTModule(LightningModule):
     """Trains from `first_step` to `total_steps`, and hands each loss to `record`."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Student(LightningModule):
     ) -> None:
         super().__init__()
         self.objective, self.first_step = objective, 0
-        self.moments: dict[str, dict[str, Tensor]] = {}  # a checkpoint's optimizer state, by weight
+        self.optimizer_state: dict[str, dict[str, Tensor]] = {}  # a checkpoint's optimizer state, by weight
         self._settings, self._total, self._seed, self._record = optimizer, total_steps, seed, record
         self._norm = torch.zeros(())  # of the step's gradient
         self._losses: list[Tensor] = []
@@ -68,9 +68,9 @@ class Student(LightningModule):
         fused = self.trainer.precision != "16-mixed"  # it would unscale only after the gradient is clipped
         adamw = torch.optim.AdamW(trained.values(), settings.lr, weight_decay=settings.weight_decay, fused=fused)
         state = {
-            index: {key: placed_like(value, weight) for key, value in self.moments.pop(name).items()}
+            index: {key: placed_like(value, weight) for key, value in self.optimizer_state.pop(name).items()}
             for index, (name, weight) in enumerate(trained.items())
-            if name in self.moments
+            if name in self.optimizer_state
         }
         adamw.load_state_dict(adamw.state_dict() | {"state": state})
         return adamw
@@ -93,7 +93,7 @@ class Student(LightningModule):
         return loss * parts * self.trainer.world_size  # undoes the averaging over micro-batches and ranks
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        rate = self._settings.lr * rate_factor(self.step, self._total, self._settings)
+        rate = self._settings.lr * lr_multiplier(self.step, self._total, self._settings)
         optimizer.param_groups[0]["lr"] = rate
         loss = self._total_of(self._losses).item()
         if not math.isfinite(loss):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..errors import InputError
-from .pictures import Picture
+from .images import ImageRef
 
 TOKENIZING = threading.Lock()  # a tokenizer changes its own settings for a call, and a server has many threads
 _MARKS = ("token_type_ids", "mm_token_type_ids")  # inputs that are 1 at an image's tokens
@@ -24,7 +24,7 @@ class _Expansion:
     grid: tuple[int, int] | None  # rows and columns of tokens, where positions have three axes
 
 
-class Vision:
+class ImageTokenizer:
     """`token` is the id that stands for each of an image's features."""
 
     def __init__(self, processor: Any, token: int) -> None:
@@ -32,11 +32,11 @@ class Vision:
         self._expand = lru_cache(1024)(self._expansion)
         self._placeholder = str(processor.image_token)
 
-    def encode(self, text: str, picture: Picture) -> list[int]:
+    def encode(self, text: str, picture: ImageRef) -> list[int]:
         """A piece of the chat template that holds the image's placeholder, which the picture's size expands."""
         return self._expand(text, picture.size, picture.edge).ids
 
-    def pixels(self, picture: Picture) -> dict[str, Any]:
+    def pixels(self, picture: ImageRef) -> dict[str, Any]:
         """The inputs of the vision tower."""
         try:
             inputs = self._process(self._placeholder, picture.load(), picture.edge)
@@ -44,10 +44,10 @@ class Vision:
             raise InputError(f"Cannot use an image: {error}") from None
         return {name: value for name, value in inputs.items() if name not in ("input_ids", "attention_mask", *_MARKS)}
 
-    def marks(self, picture: Picture) -> tuple[str, ...]:
+    def marks(self, picture: ImageRef) -> tuple[str, ...]:
         return self._expand(self._placeholder, picture.size, picture.edge).marks
 
-    def positions(self, ids: Sequence[int], picture: Picture | None) -> NDArray[np.int64]:
+    def positions(self, ids: Sequence[int], picture: ImageRef | None) -> NDArray[np.int64]:
         """(3, tokens) for Qwen2-VL, which numbers an image's tokens by time, row and column; else (1, tokens)."""
         places = np.tile(np.arange(len(ids)), (3 if hasattr(self.processor.image_processor, "merge_size") else 1, 1))
         grid = picture and self._expand(self._placeholder, picture.size, picture.edge).grid

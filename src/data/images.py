@@ -22,7 +22,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")  # not all that Pillow 
 _TOO_LARGE = f"is too large: over {MOST_PIXELS // 10**6} megapixels or {MOST_BYTES // 10**6} MB. Scale it down."
 
 
-class Picture(Settings):
+class ImageRef(Settings):
     """Only the contents and the size enter a cache key, so a moved file is the same picture."""
 
     sha: str
@@ -66,14 +66,14 @@ def _opened(file: Path | bytes) -> Iterator[Image.Image]:
 
 
 @dataclass
-class Album:
+class ImageStore:
     """Turns cells into pictures. Images that come as bytes are kept in `spill`, if given, and not in memory."""
 
     edge: int = 1536
     spill: Path | None = None
-    _known: dict[Path, Picture] = field(default_factory=dict)
+    _known: dict[Path, ImageRef] = field(default_factory=dict)
 
-    def picture(self, cell: Any, folder: Path) -> Picture:
+    def picture(self, cell: Any, folder: Path) -> ImageRef:
         """`cell` is a path from `folder`, bytes, a Pillow image, or the hub's {"bytes": ..., "path": ...}."""
         if isinstance(cell, list) and len(cell) == 1:
             cell = cell[0]
@@ -92,7 +92,7 @@ class Album:
             self._known[path] = self._read(path)
         return self._known[path]
 
-    def _read(self, file: Path | bytes) -> Picture:
+    def _read(self, file: Path | bytes) -> ImageRef:
         with warnings.catch_warnings(action="ignore"), _opened(file) as image:
             # Pillow decodes a PNG to look for EXIF data behind its pixels, and sizes a TIFF upright itself.
             has_exif = "exif" in image.info and image.format != "TIFF"
@@ -104,9 +104,9 @@ class Album:
         scale = min(1, self.edge / max(sides))
         width, height = (max(1, round(side * scale)) for side in sides)
         sha = hashlib.sha256(file.read_bytes() if isinstance(file, Path) else file).hexdigest()[:32]
-        return Picture(sha=sha, size=(width, height), edge=self.edge, file=file)
+        return ImageRef(sha=sha, size=(width, height), edge=self.edge, file=file)
 
-    def _spilt(self, picture: Picture) -> Picture:
+    def _spilt(self, picture: ImageRef) -> ImageRef:
         if not self.spill or not isinstance(picture.file, bytes):
             return picture
         path = self.spill / picture.sha
@@ -117,10 +117,10 @@ class Album:
         return picture.model_copy(update={"file": path})
 
 
-def check_pictures(pictures: Iterable[Picture]) -> None:
+def check_images(pictures: Iterable[ImageRef]) -> None:
     """Decode each once: a file that was cut short looks whole until then."""
 
-    def fault(picture: Picture) -> str | None:
+    def fault(picture: ImageRef) -> str | None:
         try:
             picture.load()
         except ValueError as error:

@@ -1,0 +1,30 @@
+# @package _global_
+data:
+  train: null # The questions to train on
+  calibration: null # Those that routers are fitted on
+  test: null # Those that the report scores
+  name: null # Names your files' set in the report
+  root: null # A folder of local releases, for presets
+  sets: {} # Named sets, each a preset or files. `data=NAME` adds one
+  pooled: [] # Sets whose splits are all evaluated
+  out_of_domain: [] # Sets that are only tested
+  ocr: false # Document presets give their text in place of the image
+  rationales: null # Another run's chains.jsonl, whose kept chains become rationales
+  columns: # The file's name for each field; null ignores a column
+    question: question
+    answer: answer
+    id: id
+    group: group
+    rationale: rationale
+    choices: choices
+    context: context
+    image: image
+  kind: auto # The kind of answer
+  first_choice: null # Where answers are positions: 0 or 1, the number of the first choice
+  metric: null # Scores text answers: `anls`, `relaxed`, `f1` or `rouge_l`
+  seed: 0 # Of splits and samples
+  test_share: 0.15 # Of train, where no test split is given
+  calibration_share: null # Where no calibration split is given: 0.15 of train, or half of the test questions
+  max_train: null # Samples each set's train split down to this many questions
+  max_calibration: null # Likewise for calibration
+  max_test: null # Likewise for test

@@ -1,0 +1,18 @@
+# @package _global_
+finetune:
+  method: lora # Or `full`, or `none`
+  batch_size: 16 # Questions in an optimizer step, over all devices
+  rank: 16 # LoRA's rank
+  alpha: 32 # LoRA's scale
+  dropout: 0.0 # LoRA's dropout
+  vision: false # Train the vision tower too
+  micro_batch_tokens: null # Tokens in a forward pass, roughly: 512, or 4096 on CUDA. A question is never split
+  share_prefix: true # False forces plain rows
+  checkpoint_activations: false # Less memory, for about a third more arithmetic
+  checkpoint_seconds: 300 # Between checkpoints
+
+optimizer:
+  lr: 2.0e-4 # AdamW's peak rate. Full fine-tuning wants a far lower one
+  weight_decay: 0.0 # AdamW's
+  warmup: 0.05 # A share of the steps
+  schedule: cosine # Or `linear`, or `constant`

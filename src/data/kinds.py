@@ -1,0 +1,15 @@
+"""The kinds of answer, and the metrics that may score one."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeVar
+
+# "any" is for a served question without choices, where the bundle's questions were of several kinds.
+Kind = Literal["number", "math", "choice", "multi_choice", "label", "text", "any"]
+Metric = Literal["anls", "relaxed", "f1", "rouge_l"]
+T = TypeVar("T")
+_ASKED_LIKE: dict[Kind, Kind] = {"math": "number", "multi_choice": "choice", "label": "text", "any": "text"}
+
+
+def for_kind(by_kind: Mapping[Kind, T], kind: Kind) -> T | None:
+    """A kind's own prompt setting or, where it has none, that of the kind that it is most like."""
+    return by_kind.get(kind, by_kind.get(_ASKED_LIKE.get(kind, kind)))

@@ -1,0 +1,127 @@
+"""A mode is one way to ask a question: directly, step by step, within a budget. Prompts and limits define them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from ..settings import Settings, default
+from .example import Example, Message
+from .kinds import Kind, for_kind
+from .prompts import Prompt, Thinking, conclusion, question_text
+
+PROBE, SHORT, LONG, TALE = "probe", "short", "long", "tale"
+
+
+class Demonstration(Settings):
+    question: str
+    choices: tuple[str, ...] = ()
+    rationale: str
+    draft: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    instruction: str | Mapping[Kind, str]  # it follows the question, so that all modes share a prefix
+    limit: int  # of a reply, in tokens
+    reply: Literal["free", "answer", "draft", "rationale"]  # what it asks for. A free reply is not graded
+    demonstrations: Mapping[Kind, tuple[Demonstration, ...]] = field(default_factory=dict)
+    shots: int = 0  # how many of them come before the question
+    think: Thinking = False
+    begin: str = ""  # the reply's first words, which are given to the model
+    force_answer: bool = False  # a reply that reaches the limit is asked for its answer, in a further call
+    request: Mapping[str, Any] = field(default_factory=dict)  # further parameters for a server
+    budget_instruction: str | None = None  # TALE: a first call with this estimates the `{n}` of `instruction`
+
+    @property
+    def reasons(self) -> bool:
+        return self.reply in ("draft", "rationale")
+
+    def prompt(self, example: Example) -> Prompt:
+        """The system prompt, any demonstrations, the earlier turns, and the question with the instruction."""
+        instruction = self.instruction
+        if not isinstance(instruction, str):
+            instruction = for_kind(instruction, example.kind) or ""
+        messages = [message for message in example.messages if message.role == "system"]
+        for demo in (for_kind(self.demonstrations, example.kind) or ())[: self.shots]:
+            steps = {"draft": demo.draft, "rationale": demo.rationale}.get(self.reply, "")
+            question = question_text(Example("", demo.question, choices=demo.choices), instruction)
+            messages += [Message("user", question), Message("assistant", conclusion(demo.answer, steps))]
+        messages += [message for message in example.messages if message.role != "system"]
+        messages.append(Message("user", question_text(example, instruction)))
+        return Prompt(tuple(messages), self.think, cue=self.begin, image=example.image)
+
+
+class ModeSettings(Settings):
+    """Changes to a built-in mode. A new mode starts as `long`."""
+
+    instruction: str | None = None
+    limit: PositiveInt | None = None
+    reply: Literal["answer", "draft", "rationale"] | None = None
+    shots: NonNegativeInt | None = None
+    think: Thinking | None = None
+    begin: str | None = None
+    force_answer: bool | None = None
+    request: dict[str, Any] | None = None
+
+
+class Limits(Settings):
+    """The most tokens in a prompt, and in a reply of each mode. Other modes have `long`'s."""
+
+    prompt: PositiveInt
+    probe: PositiveInt
+    short: PositiveInt
+    long: PositiveInt
+    image: int = default("limits.image", ge=32)
+
+
+class Prompts(Settings):
+    """conf/prompts/car.yaml explains each."""
+
+    short: str | dict[Kind, str]
+    long: str
+    shots: NonNegativeInt
+    extraction: dict[Kind, str]
+    extract: Literal["always", "unstated", "never"]
+    tale_estimate: str
+    tale: str
+    tale_default: PositiveInt
+    draft: str
+    concise: str
+    concise_words: PositiveInt
+    demonstrations: dict[Kind, tuple[Demonstration, ...]]
+    system: str | None = None
+    modes: dict[str, ModeSettings] = Field(default_factory=dict)
+    untuned_short: ModeSettings | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Prompts":
+        if isinstance(self.short, dict) and not {"number", "choice", "text"} <= self.short.keys():
+            raise ValueError("give `short` as one text, or one each for number, choice and text")
+        most = min(map(len, self.demonstrations.values()), default=0)
+        shots = max([self.shots, *(mode.shots or 0 for mode in self.modes.values())])
+        if shots > most:
+            raise ValueError(f"shots={shots}, but there are {most} demonstrations a kind; lower it or add some")
+        return self
+
+
+def build_modes(prompts: Prompts, limits: Limits) -> dict[str, Mode]:
+    """Every mode that the settings define, by name."""
+    demos = prompts.demonstrations
+    concise = prompts.concise.replace("{n}", str(prompts.concise_words))
+    built_in = [
+        Mode(PROBE, "", limits.probe, "free"),
+        Mode(SHORT, prompts.short, limits.short, "answer", demos),
+        Mode(LONG, prompts.long, limits.long, "rationale", demos, prompts.shots, think=True),
+        Mode(TALE, prompts.tale, limits.long, "rationale", demos, budget_instruction=prompts.tale_estimate),
+        Mode("draft", prompts.draft, limits.long, "draft", demos, max(map(len, demos.values()), default=0)),
+        Mode("concise", concise, limits.long, "rationale", demos),
+    ]
+    modes = {mode.name: mode for mode in built_in}
+    unchanged_long = modes[LONG]
+    for name, changes in prompts.modes.items():
+        modes[name] = replace(modes.get(name, unchanged_long), name=name, **changes.model_dump(exclude_none=True))
+    return modes

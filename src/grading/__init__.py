@@ -1,0 +1,1 @@
+"""Read the answer that a reply states, and score it."""
