@@ -3,7 +3,6 @@
 import inspect
 from typing import Annotated, Any, Literal
 
-import torch
 from pydantic import (
     ConfigDict,
     Field,
@@ -15,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..models.hardware import Precision
+from ..models.precision import Precision
 from ..settings import Settings, default
 
 _OURS = {"logger", "callbacks", "enable_checkpointing", "use_distributed_sampler", "reload_dataloaders_every_n_epochs"}
@@ -110,6 +109,8 @@ class TrainerSettings(Settings):
 
     @property
     def world_size(self) -> int:
+        import torch
+
         devices = self.devices
         each = len(devices) if isinstance(devices, list) else devices if devices not in ("auto", -1) else None
         return int(each or max(1, torch.cuda.device_count())) * self.num_nodes

@@ -1,0 +1,5 @@
+"""The precisions, by Lightning's names. Settings import this, so it must not import PyTorch."""
+
+from typing import Literal
+
+Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
