@@ -1,5 +1,6 @@
 """Tiny models, tokenizers and data, made without any download."""
 
+import copy
 import json
 import random
 
@@ -21,13 +22,53 @@ CORPUS = [
 ]
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.2}
 DECODER = SIZES | {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 2048}
+EXPERTS = DECODER | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+LOCAL_EXPERTS = DECODER | {"num_local_experts": 4, "num_experts_per_tok": 2}
+SLIDING = DECODER | {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
+DELTA_NET = {
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+}
+MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_n_groups": 1, "mamba_chunk_size": 16}
+LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [1.0, 4.0, 8.0, 16.0]}
+TOWER = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+TOWER |= {"image_size": 16, "patch_size": 4, "initializer_range": 0.2}
 OWN_SIZES = {
     "gpt2": SIZES | {"n_positions": 512, "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0},
     "bloom": SIZES,
     "gpt_neox": SIZES | {"intermediate_size": 64},
+    "granite": DECODER | {"logits_scaling": 2.0, "embedding_multiplier": 3.0, "attention_multiplier": 0.2},
+    "phi3_longrope": DECODER | {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 128},
     "gemma2": DECODER | {"sliding_window": 8, "final_logit_softcapping": 2.0, "attn_logit_softcapping": None},
+    "gemma3_text": SLIDING,
+    "gemma3": SLIDING,
+    "gemma4_text": SLIDING
+    | {"global_head_dim": 8, "hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 380},
+    "olmo3": SLIDING,
+    "qwen3_moe": EXPERTS,
+    "qwen2_moe": EXPERTS | {"shared_expert_intermediate_size": 16},
+    "olmoe": EXPERTS,
+    "mixtral": LOCAL_EXPERTS,
+    "gpt_oss": LOCAL_EXPERTS | SLIDING,
     "lfm2": DECODER | {"layer_types": ["conv", "full_attention"]},
+    "falcon_h1": DECODER | MAMBA | {"mamba_d_ssm": 64},
+    "nemotron_h": DECODER
+    | {"layers_block_type": ["mamba", "attention", "mlp"], "num_hidden_layers": 3, "chunk_size": 16}
+    | {"mamba_num_heads": 4, "mamba_head_dim": 16, "ssm_state_size": 8, "n_groups": 1},
+    "qwen3_next": EXPERTS | DELTA_NET | {"shared_expert_intermediate_size": 16},
+    "qwen3_5_text": DECODER | DELTA_NET,
 }
+# Each is a `kind` for make_model and save_model.
+ARCHITECTURES = [
+    *["llama", "qwen2", "qwen3", "smollm3", "granite", "phi3_longrope"],  # dense; LongRoPE changes at position 128
+    *["gemma2", "gemma3_text", "gemma4_text", "olmo3"],  # with sliding windows
+    *["qwen3_moe", "qwen2_moe", "mixtral", "olmoe", "gpt_oss"],  # mixtures of experts
+    *["falcon_h1", "nemotron_h", "lfm2", "qwen3_next", "qwen3_5_text"],  # with recurrent or convolutional layers
+    "gemma3",  # with a vision tower, which text never reaches
+]
 
 
 def make_tokenizer(template=CHATML, eos="<|im_end|>"):
@@ -49,10 +90,12 @@ def make_tokenizer(template=CHATML, eos="<|im_end|>"):
 
 def make_model(kind="llama", seed=0, **changes):
     ids = {"vocab_size": len(make_tokenizer()), "bos_token_id": 0, "eos_token_id": 2, "pad_token_id": 2}
+    settings = copy.deepcopy(OWN_SIZES.get(kind, DECODER)) | ids | changes
+    if kind == "gemma3":
+        settings = {"text_config": settings, "vision_config": dict(TOWER), "mm_tokens_per_image": 4}
+    config = AutoConfig.for_model(kind.removesuffix("_longrope"), **settings)
     torch.manual_seed(seed)
-    return AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(kind, **OWN_SIZES.get(kind, DECODER) | ids | changes)
-    ).eval()
+    return AutoModelForCausalLM.from_config(config).eval()
 
 
 def save_model(folder, kind="llama", **changes):

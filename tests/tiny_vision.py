@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from PIL import Image
-from tiny import DECODER, make_tokenizer
+from tiny import DECODER, TOWER, make_tokenizer
 from transformers import AutoConfig, AutoModelForImageTextToText, Idefics3Processor, LlavaProcessor
 from transformers.models.clip.image_processing_pil_clip import CLIPImageProcessorPil
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
@@ -16,8 +16,6 @@ TEMPLATE = (
     "{% if part.type == 'image' %}IMAGE{% else %}{{ part.text }}{% endif %}{% endfor %}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-TOWER = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-TOWER |= {"image_size": 16, "patch_size": 4, "initializer_range": 0.2}
 
 
 def save_vision_model(folder, kind):

@@ -93,6 +93,11 @@ class Chat:
         with TOKENIZING:
             return str(self.tokenizer.decode(kept, clean_up_tokenization_spaces=False))
 
+    def parse(self, ids: Sequence[int], prompt: Prompt) -> str:
+        """A reply to `prompt`, whole or in part, with any thought between think tags."""
+        opened = self._opens_think and prompt.think and not prompt.cue
+        return "<think>\n" + self.text(ids) if opened else self.text(ids)
+
     def _render(self, prompt: Prompt, generate: bool = True) -> str:
         messages = prompt.as_chat(prompt.image and {"type": "image"})
         for message in messages if self.vision else ():  # many such templates read only lists of parts

@@ -16,7 +16,9 @@ _KEPT_BYTES = 1 << 29
 
 
 def tower_parameters(model: Any) -> set[Tensor]:
-    """All that is not the language model: the vision tower, and its connector."""
+    """All that is not the language model: the vision tower, and its connector. A text model has none."""
+    if model.config.get_text_config() is model.config:
+        return set()
     language = {weight for part in (model.get_decoder(), model.get_output_embeddings()) for weight in part.parameters()}
     return set(model.parameters()) - language
 

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,15 @@ import torch
 from torch import Tensor
 
 from ..data.example import Example
+from ..data.modes import Mode
 from ..errors import InputError
 from ..models.reference import ModelRef, find_model, with_vision
 from ..models.weights import load_model
 from ..storage import write_text
-from .bundle import FIGURES, Manifest, bundle_folder, read_bundle, trained_on, write_bundle
+from .bundle import FIGURES, bundle_folder, read_bundle, trained_on, write_bundle
 from .card import model_card
 
+_CPU = torch.device("cpu")
 _MOST_DIVERGENCE = {torch.float32: 1e-6, torch.bfloat16: 0.02}  # mean KL in nats; bf16's own rounding is below this
 
 
@@ -33,9 +36,8 @@ def export(bundle: Path, out: Path | None = None, base_model: str | None = None)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export") as scratch:
         weights = Path(scratch) / "weights"
-        expected = _save_merged(replace(source, bits=None), manifest, dtype, weights)
+        check = save_merged(replace(source, bits=None), manifest.modes, dtype, weights)
         merged = with_vision(find_model(str(weights)), manifest.vision)
-        check = _compare(expected, _logprobs(load_model(merged, dtype, torch.device("cpu")), merged, manifest), dtype)
         if source.bits:
             check += " The figures and the router are those of the 4-bit model; refit with `cotwise eval` on this one."
         report = _report(folder)
@@ -46,10 +48,17 @@ def export(bundle: Path, out: Path | None = None, base_model: str | None = None)
     return out, check
 
 
-def _save_merged(source: ModelRef, manifest: Manifest, dtype: torch.dtype, folder: Path) -> Tensor:
+def save_merged(source: ModelRef, modes: Mapping[str, Mode], dtype: torch.dtype, folder: Path) -> str:
+    """Save the model with its adapter merged in, load it again, and say how closely it matches."""
+    expected = _merge(source, modes, dtype, folder)
+    merged = with_vision(find_model(str(folder)), source.vision)
+    return _compare(expected, _logprobs(load_model(merged, dtype, _CPU), merged, modes), dtype)
+
+
+def _merge(source: ModelRef, modes: Mapping[str, Mode], dtype: torch.dtype, folder: Path) -> Tensor:
     """Returns the log-probabilities from before the merge."""
-    model, chat = load_model(source, dtype, torch.device("cpu"), merge=False), source.chat()
-    expected = _logprobs(model, source, manifest)
+    model, chat = load_model(source, dtype, _CPU, merge=False), source.chat()
+    expected = _logprobs(model, source, modes)
     model = model.merge_and_unload() if source.adapter else model
     model.generation_config.eos_token_id = sorted(chat.stops)
     model.save_pretrained(folder)
@@ -59,15 +68,15 @@ def _save_merged(source: ModelRef, manifest: Manifest, dtype: torch.dtype, folde
 
 
 @torch.inference_mode()
-def _logprobs(model: Any, source: ModelRef, manifest: Manifest) -> Tensor:
+def _logprobs(model: Any, source: ModelRef, modes: Mapping[str, Mode]) -> Tensor:
     """At each token of a few replies in both modes: (tokens, vocabulary)."""
     chat, parts = source.chat(), []
-    for kind, demonstrations in manifest.prompts.demonstrations.items():
+    for kind, demonstrations in modes["short"].demonstrations.items():
         for demo in demonstrations[:1]:
             example = Example("", demo.question, kind=kind, choices=demo.choices)
             for mode, rationale in (("short", None), ("long", demo.rationale)):
                 reply = chat.reply(demo.answer, rationale)
-                ids = torch.tensor([chat.prompt(manifest.modes[mode].prompt(example)) + reply[:-1]])
+                ids = torch.tensor([chat.prompt(modes[mode].prompt(example)) + reply[:-1]])
                 parts.append(model.eval()(input_ids=ids).logits[0, -len(reply) :].float().log_softmax(1))
     return torch.cat(parts)
 

@@ -9,26 +9,26 @@ import torch
 from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
+from transformers.pytorch_utils import Conv1D
 
 from .settings import FinetuneSettings
 
 
 def add_lora(model: Any, revision: str | None, settings: FinetuneSettings, frozen: Collection[Tensor] = ()) -> Any:
     """Changes `model`, and returns the wrapper that saves the adapter. Layers whose weight is `frozen` get none."""
+    targets = lora_targets(model, frozen)
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=settings.rank,
         lora_alpha=settings.alpha,
         lora_dropout=settings.dropout,
-        target_modules="all-linear",
-        exclude_modules=[name for name, layer in model.named_modules() if getattr(layer, "weight", None) in frozen]
-        or None,
+        target_modules=targets,
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")
         tuned = get_peft_model(model, config, revision=revision)
-    config.target_modules = sorted(config.target_modules or ())  # a set would be saved in a new order each time
-    config.exclude_modules = sorted(config.exclude_modules or ()) or None
+    # PEFT shortens the names. On loading, it would take a short one such as "up_proj" to mean the experts too.
+    tuned.peft_config["default"].target_modules = targets
     for layer in model.modules():
         if isinstance(layer, LoraLayer):
             layer.forward = partial(_forward, layer)  # type: ignore[attr-defined]
@@ -36,6 +36,25 @@ def add_lora(model: Any, revision: str | None, settings: FinetuneSettings, froze
         if hasattr(layer, "support_avx512bf16_for_cpu"):
             layer.support_avx512bf16_for_cpu = False
     return tuned
+
+
+def lora_targets(model: Any, frozen: Collection[Tensor] = ()) -> list[str]:
+    """The names of the linear layers that every token passes through, without the output layer.
+
+    Routed experts and their routers are left alone. So is the output projection of a Mamba block, whose fused kernel
+    reads the weight and never calls the layer.
+    """
+    targets = []
+    for name, layer in model.named_modules():
+        if not isinstance(layer, torch.nn.Linear | Conv1D) or layer is model.get_output_embeddings():
+            continue
+        path = name.split(".")
+        parent = model.get_submodule(".".join(path[:-1]))
+        routed = "experts" in path or "router" in path or (path[-1] == "gate" and hasattr(parent, "experts"))
+        fused = path[-1] == "out_proj" and hasattr(parent, "A_log") and hasattr(parent, "D")
+        if not (routed or fused or layer.weight in frozen):
+            targets.append(name)
+    return targets
 
 
 def _forward(layer: Any, inputs: Tensor) -> Tensor:
