@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import Literal
 
@@ -37,6 +38,8 @@ class Example:
     shown: int | None = None  # the characters of `context` that fit in a prompt, if not all
     messages: tuple[Message, ...] = ()  # before the question: a system prompt, and earlier turns
     labels: tuple[str, ...] = ()  # where the answer is one of a fixed set that no prompt lists: that set
+    option_lines: str = ""  # where `choices` were the closing lines of the question: those lines, as typed
+    default_system: bool = False  # the system prompt in `messages` is the run's, and not the row's own
 
     @property
     def key(self) -> tuple[str, str]:
@@ -54,8 +57,42 @@ class Example:
         return self.kind != "text" or all(answer.casefold() in TRUTH for answer in self.answers)
 
     @property
+    def own_messages(self) -> tuple[Message, ...]:
+        return self.messages[1:] if self.default_system else self.messages
+
+    @property
+    def wording(self) -> tuple[str, ...]:
+        """The question, context and choices, exactly as the row has them."""
+        if self.option_lines:
+            return self.question + self.option_lines, self.context or ""
+        return self.question, self.context or "", *self.choices
+
+    @property
     def identity(self) -> str:
-        """Equal for two examples that ask the same thing, whatever their letter case, spacing and quotation marks."""
-        parts = (part.translate(_TYPED) for part in (self.question, self.context or "", *self.choices))
-        words = [re.findall(r"\w+|\S", unicodedata.normalize("NFKC", part).casefold()) for part in parts]
-        return digest(words, self.image.sha) if self.image else digest(words)
+        """Equal for two examples that ask the same thing, whatever their letter case, spacing and quotation marks.
+
+        Bundles store these hashes, so that of a row without messages must never change.
+        """
+        return self._identity(self.own_messages)
+
+    @property
+    def identity_without_system(self) -> str:
+        return self._identity([message for message in self.messages if message.role != "system"])
+
+    def _identity(self, messages: Sequence[Message]) -> str:
+        parts: list[object] = [list(map(_words, self.wording))]
+        if self.image:
+            parts.append(self.image.sha)
+        if messages:
+            parts.append([(message.role, _words(message.content)) for message in messages])
+        return digest(*parts)
+
+    def with_default_system(self, system: str | None) -> "Example":
+        """With this system prompt, unless it has one. Its identity stays."""
+        if not system or any(message.role == "system" for message in self.messages):
+            return self
+        return replace(self, messages=(Message("system", system), *self.messages), default_system=True)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+|\S", unicodedata.normalize("NFKC", text.translate(_TYPED)).casefold())

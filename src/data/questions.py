@@ -47,6 +47,7 @@ class Layout(Settings):
     kind: Kind | Literal["auto"] = default("data.kind")
     first_choice: Literal[0, 1] | None = None  # where answers are positions: the number of the first choice
     metric: Metric | None = None
+    decimal_mark: Literal[".", ","] | None = default("data.decimal_mark")
 
     @model_validator(mode="after")
     def _scores_text(self) -> "Layout":

@@ -26,7 +26,14 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def read_rows(path: Path, *names: str) -> Iterator[Row]:
+FORMATS = dict.fromkeys((".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".parquet"))
+
+
+def file_format(path: Path) -> str:
+    return path.suffix.lower()
+
+
+def read_rows(path: Path, *names: str, sheet: str | None = None) -> Iterator[Row]:
     """Any of the question column's `names` tells a table's header from any title above it."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")

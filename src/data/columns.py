@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def question_names(columns: Any) -> list[str]:
+    return [columns.question]
