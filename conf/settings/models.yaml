@@ -9,7 +9,25 @@ model:
   concurrency: 8 # Requests at once
   max_retries: 6 # Further attempts at a request that fails
   timeout: 600 # Seconds for one attempt
-  max_spend: null # The most prompt and reply tokens in one run
+  max_spend: null # The most prompt and reply tokens in one run, hidden ones included
+  max_failed: 0.1 # The run stops when more than 5 replies, and more than this share, are refused or empty
+  think_off: &think_off # Request parameters that turn thinking off. Each is tried until one is accepted and works
+    - { chat_template_kwargs: { enable_thinking: false } }
+    - { reasoning_effort: none }
+    - { thinking: { type: disabled } }
+    - { reasoning: { enabled: false } }
+    - { reasoning_effort: minimal }
+    - {}
+  think_on: &think_on # Those that turn it on. The first that the server accepts is used
+    - { chat_template_kwargs: { enable_thinking: true } }
+    - { reasoning_effort: medium }
+    - {}
+  think_effort: &think_effort # Those for a mode's low, medium or high, which stands for `{effort}`
+    - { reasoning_effort: "{effort}", chat_template_kwargs: { enable_thinking: true, reasoning_effort: "{effort}" } }
+    - { reasoning_effort: "{effort}" }
+  allow_thinking: false # Go on, with a note, when the server thinks in a mode that should not
+  prefill: null # The parameters with which the server continues a begun reply; `{}` if it needs none. With null, it is asked in words
+  request: {} # Further parameters for every request. A null leaves out one that cotwise would send
 
 teacher:
   name: null # As `model.name`. `teacher=NAME` picks a preset
@@ -22,4 +40,11 @@ teacher:
   max_retries: 6 # As `model.max_retries`
   timeout: 600 # As `model.timeout`
   max_spend: null # As `model.max_spend`
+  max_failed: 0.1 # As `model.max_failed`
+  think_off: *think_off # As `model.think_off`
+  think_on: *think_on # As `model.think_on`
+  think_effort: *think_effort # As `model.think_effort`
+  allow_thinking: true # As `model.allow_thinking`. A teacher's thinking changes no verdict
+  prefill: null # As `model.prefill`
+  request: {} # As `model.request`
   max_tokens: 768 # The longest chain

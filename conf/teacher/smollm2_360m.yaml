@@ -1,1 +1,2 @@
-name: HuggingFaceTB/SmolLM2-360M-Instruct
+defaults:
+  - /model/smollm2_360m@_here_

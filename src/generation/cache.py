@@ -4,9 +4,8 @@ import json
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
-from itertools import groupby, takewhile
+from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,10 @@ from tqdm import tqdm
 from ..data.trials import Reply
 from ..storage import digest
 from .base import Generator, Request
+from .completions import are_placeholders, is_routed_on, split_thought
 
 FORMAT = 1
+Notes = dict[str, str]  # sentences about one reply, by their subject
 
 
 def _key(request: Request) -> str:
@@ -29,18 +30,35 @@ def _key(request: Request) -> str:
 class CachedGenerator:
     """Answers from `folder`, which belongs to one model, and starts that model only for what is missing.
 
-    Every process appends to a file of its own, so ranks and runs can share the folder without locks.
+    Every process appends to a file of its own, so ranks and runs can share the folder without locks. The folders in
+    `also_read` are never written to. `server` is the config section of a model that a server holds, and
+    `allow_thinking` is that server's setting. `job` is shared by the ranks of one launch: a failed reply is given to
+    them alone, and any later job asks again.
     """
 
     def __init__(
-        self, folder: Path, start: Callable[[], Generator], progress: bool = True, need_logprobs: bool = False
+        self,
+        folder: Path,
+        start: Callable[[], Generator],
+        progress: bool = True,
+        need_logprobs: bool = False,
+        *,
+        also_read: Sequence[Path] = (),
+        server: str | None = None,
+        allow_thinking: bool = False,
+        job: str | None = None,
     ) -> None:
-        self._folder, self._start, self._progress, self._need_logprobs = folder, start, progress, need_logprobs
+        self._folder, self._also_read, self._start = folder, also_read, start
+        self._progress, self._need_logprobs = progress, need_logprobs
+        self._server, self._allow_thinking = server, allow_thinking
         self._label, self._expected, self._done = "replies", 0, 0
         self._bar: Any = None
-        self._file = folder / f"{uuid.uuid4().hex}.log"
-        self._read: Counter[Path] = Counter()  # bytes
+        self._job = digest(job or uuid.uuid4().hex)
+        self._file = folder / f"{self._job}-{uuid.uuid4().hex}.log"
+        self._bytes_read: Counter[Path] = Counter()
         self._places: defaultdict[str, list[tuple[Path, int]]] = defaultdict(list)
+        self._reused: set[str] = set()
+        self._notes: set[str] = set()
 
     @cached_property
     def _generator(self) -> Generator:
@@ -50,26 +68,69 @@ class CachedGenerator:
         """One progress bar for the next `count` replies, however many calls bring them."""
         self._label, self._expected, self._done = label, count, 0
 
+    def notes(self) -> list[str]:
+        """What a report should say about the replies given so far, whether they were new or stored."""
+        notes = sorted(self._notes)
+        if self._server and self._reused:
+            notes.append(
+                f"{len(self._reused):,} of the {self._server}'s replies were reused from an earlier run on the same "
+                f"server. If the weights behind its name have changed, set {self._server}.revision to any new text."
+            )
+        return notes
+
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         wanted: defaultdict[str, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             wanted[_key(request)].append(index)
-        for key, reply in self._stored(wanted):
-            yield from ((index, reply) for index in wanted.pop(key))
+        for key, path, reply, notes in self._stored(list(wanted)):
+            if key not in wanted or not self._is_usable(requests[wanted[key][0]], reply, notes):
+                continue
+            self._notes.update((notes or {}).values())
+            if not path.name.startswith(self._job):
+                self._reused.add(key)
+            for index in wanted.pop(key):
+                yield index, reply
         self._expected = max(self._expected, self._done + len(requests))
         self._advance(len(requests) - len(wanted))
         if not wanted:
             return
         keys = list(wanted)
-        replies = self._generator.generate([requests[wanted[key][0]] for key in keys])
+        missing = [requests[wanted[key][0]] for key in keys]
+        replies = self._generator.generate(missing)
         self._folder.mkdir(parents=True, exist_ok=True)
         if self._bar is None and self._progress:
             self._bar = tqdm(desc=self._label, total=self._expected, initial=self._done, unit="reply")
-        with self._file.open("a", encoding="utf-8") as file:
-            for position, reply in replies:
-                print(keys[position], json.dumps(reply.to_dict()), file=file, flush=True)
-                self._advance(1)
-                yield from ((index, reply) for index in wanted[keys[position]])
+        for position, reply in replies:
+            self._store(keys[position], missing[position], reply)
+            self._advance(1)
+            for index in wanted[keys[position]]:
+                yield index, reply
+
+    def _store(self, key: str, request: Request, reply: Reply) -> None:
+        """A generator's `notes(request)` are kept with the reply, so that a rerun can repeat them."""
+        record = reply.to_dict()
+        if hasattr(self._generator, "notes"):
+            record["notes"] = self._generator.notes(request)
+            self._notes.update(record["notes"].values())
+        path = self._file.with_suffix(".failed") if reply.failed else self._file
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"{key} {json.dumps(record)}\n")
+
+    def _is_usable(self, request: Request, reply: Reply, notes: Notes | None) -> bool:
+        """A server's reply without `notes` was stored before replies were checked, so it is checked here."""
+        if reply.failed:
+            return True
+        if not reply.tokens and not reply.text and (self._server or not reply.cut_off):
+            return False
+        if self._need_logprobs and is_routed_on(request):
+            if reply.logprobs is None:
+                return False
+            if self._server and notes is None and are_placeholders(reply.logprobs):
+                return False
+        if self._server and not (self._allow_thinking or request.prompt.think or request.prompt.begun):
+            thought, _ = split_thought(reply.text or "")
+            return not thought and "thinking" not in (notes or {})
+        return True
 
     def _advance(self, count: int) -> None:
         self._done += count
@@ -79,23 +140,28 @@ class CachedGenerator:
                 self._bar.close()
                 self._bar = None
 
-    def _stored(self, wanted: dict[str, list[int]]) -> Iterator[tuple[str, Reply]]:
-        self._index()
-        places = sorted((*place, key) for key in wanted for place in self._places.get(key, ()))
+    def _stored(self, keys: Sequence[str]) -> Iterator[tuple[str, Path, Reply, Notes | None]]:
+        for folder in (self._folder, *self._also_read):
+            for path in (*folder.glob("*.log"), *folder.glob(f"{self._job}-*.failed")):
+                self._index(path)
+        places = sorted((*place, key) for key in keys for place in self._places.get(key, ()))
         for path, lines in groupby(places, key=itemgetter(0)):
             with path.open("rb") as file:
                 for _, offset, key in lines:
                     file.seek(offset)
-                    with suppress(ValueError):  # a full disk can tear a line
-                        reply = Reply(**json.loads(file.readline().partition(b" ")[2]))
-                        if key in wanted and (reply.logprobs is not None or not self._need_logprobs):
-                            yield key, reply
+                    try:
+                        record = json.loads(file.readline().partition(b" ")[2])
+                    except ValueError:  # a full disk can tear a line
+                        continue
+                    notes = record.pop("notes", None)
+                    yield key, path, Reply(**record), notes
 
-    def _index(self) -> None:
-        """Note where each key's replies lie, reading only what is new. A line that a kill tore has no end."""
-        for path in self._folder.glob("*.log"):
-            with path.open("rb") as file:
-                file.seek(self._read[path])
-                for line in takewhile(lambda line: line.endswith(b"\n"), file):
-                    self._places[line.partition(b" ")[0].decode("latin-1")].append((path, self._read[path]))
-                    self._read[path] += len(line)
+    def _index(self, path: Path) -> None:
+        """Note where each key's replies lie, reading only what is new."""
+        with path.open("rb") as file:
+            file.seek(self._bytes_read[path])
+            for line in file:
+                if not line.endswith(b"\n"):  # a kill tore it, or it is still being written
+                    break
+                self._places[line.partition(b" ")[0].decode("latin-1")].append((path, self._bytes_read[path]))
+                self._bytes_read[path] += len(line)

@@ -1,8 +1,9 @@
 """Put a streamed chat completion together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .base import Request
 from .streaming import Cancelled, StreamHandle
 
 
@@ -32,3 +33,19 @@ def assemble(chunks: Iterable[dict[str, Any]], handle: StreamHandle) -> dict[str
             handle.show(text_of(message, whole=False))
     choice = {"message": message, "finish_reason": finish, "logprobs": {"content": logprobs}}
     return {"choices": [choice], "usage": usage}
+
+
+def split_thought(text: str) -> tuple[str, str]:
+    thought, closed, rest = text.rpartition("</think>")
+    if not closed and text.lstrip().startswith("<think>"):
+        thought, rest = text, ""
+    return thought.replace("<think>", "", 1).strip(), rest
+
+
+def is_routed_on(request: Request) -> bool:
+    """Whether a router may read the reply's log-probabilities. Few servers give them for a reply that thinks."""
+    return not request.prompt.think and not request.prompt.begun
+
+
+def are_placeholders(logprobs: Sequence[float]) -> bool:
+    return bool(logprobs) and all(value == 0 or value <= -9999 for value in logprobs)

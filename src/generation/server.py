@@ -8,17 +8,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
-from urllib.parse import urlsplit
-
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from ..data.images import ImageRef
 from ..data.prompts import Prompt
 from ..data.trials import Reply
 from ..errors import InputError
-from ..settings import Settings, default
 from .base import Request
 from .completions import assemble, text_of
+from .server_settings import ServerSettings
 from .streaming import StreamHandle
 
 # Parameters that some servers need and others refuse, in the order in which we give them up.
@@ -31,30 +28,6 @@ _TEMPLATE_TOKENS = 128  # allowed for a chat template, in the bound on a prompt'
 
 class TooLong(InputError):
     """The server's context cannot hold the request."""
-
-
-class ServerSettings(Settings):
-    base_url: str | None = None
-    api_key_env: str = default("model.api_key_env")
-    concurrency: int = default("model.concurrency", ge=1, le=1024)
-    max_retries: NonNegativeInt = default("model.max_retries")
-    timeout: PositiveFloat = default("model.timeout")
-    max_spend: PositiveInt | None = None  # prompt and reply tokens in one run
-
-    @field_validator("base_url")
-    @classmethod
-    def _holds_no_key(cls, url: str | None) -> str | None:
-        parts = urlsplit(url or "http://unset")
-        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
-            raise ValueError("write it like http://localhost:8000/v1, and put any key in COTWISE_API_KEY")
-        return url and url.rstrip("/")
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_a_name(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-            raise ValueError("give the name of an environment variable, in capitals, not the key")
-        return name
 
 
 class ServerGenerator:

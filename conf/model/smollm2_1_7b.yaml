@@ -1,0 +1,1 @@
+name: HuggingFaceTB/SmolLM2-1.7B-Instruct

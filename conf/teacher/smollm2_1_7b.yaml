@@ -1,0 +1,2 @@
+defaults:
+  - /model/smollm2_1_7b@_here_
