@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .release import Release, Rows, parse, read
 
-_URL = "https://raw.githubusercontent.com/agiresearch/ContextHub/main/data/"
+_URL = "https://raw.githubusercontent.com/agiresearch/ContextHub/main/contexthub/data/"
 
 
 def load(root: Path | None, logic: str) -> dict[str, Rows]:

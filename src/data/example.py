@@ -79,6 +79,11 @@ class Example:
     def identity_without_system(self) -> str:
         return self._identity([message for message in self.messages if message.role != "system"])
 
+    @property
+    def exact_identity(self) -> str:
+        """Tells apart the examples of one identity that differ in letter case or spacing."""
+        return digest("exact", self.wording, self.image.sha if self.image else None, self.own_messages)
+
     def _identity(self, messages: Sequence[Message]) -> str:
         parts: list[object] = [list(map(_words, self.wording))]
         if self.image:

@@ -140,7 +140,7 @@ def _memory_rows(name: str, rows: Any) -> Iterator[Row]:
         yield f"{name}, row {number}", {str(column): cell for column, cell in row.items()}
 
 
-def _pick_split(source: object, available: Collection[str], split: str, asked: str | None, syntax: str = ":") -> str:
+def _pick_split(source: object, available: Collection[str], split: str, asked: str | None) -> str:
     """The split that was asked for, else the one named like ours, else the only one."""
     for name in [asked] if asked else _SPLIT_NAMES[split]:
         if name in available:
@@ -149,7 +149,7 @@ def _pick_split(source: object, available: Collection[str], split: str, asked: s
         return next(iter(available))
     raise InputError(
         f"{source} has no split {asked or split!r}; it has {', '.join(sorted(available))}. "
-        f"Name one, as in {source}{syntax}{max(available)}."
+        f"Name one, as in {source}:{max(available)}."
     )
 
 
@@ -158,7 +158,7 @@ def _folder_files(folder: Path, split: str, asked: str | None) -> list[Path]:
 
     def is_table(path: Path) -> bool:
         hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-        return file_format(path) in FORMATS.keys() - {".txt"} and not hidden and path.name not in _METADATA
+        return file_format(path) in set(FORMATS) - {".txt"} and not hidden and path.name not in _METADATA
 
     files = sorted(filter(is_table, folder.glob("*"))) or sorted(filter(is_table, folder.rglob("*")))
     if not files:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 from ..errors import InputError
 from .answers import infer_kind, settle_answers
 from .example import Example
 from .images import ImageStore
-from .questions import Layout, read_examples
+from .questions import Layout, read_table
 from .sets import SetPlan, plan_sets, required_splits
 from .settings import SPLITS, DataSettings
 from .splits import (
@@ -47,7 +48,7 @@ def load_splits(
     plans = plan_sets(data, training, graded)
     splits = Splits()
     for plan in plans:
-        parts = _read_set(plan, graded and not distills, image_store, instructions, splits.notes)
+        parts = _read_set(plan, graded and not distills, image_store, instructions, splits)
         if distills:
             parts = {split: detach_chains(examples, splits) for split, examples in parts.items()}
         if plan.name in data.pooled:
@@ -65,28 +66,39 @@ def load_splits(
 
 
 def _read_set(
-    plan: SetPlan, need_answers: bool, image_store: ImageStore | None, instructions: Collection[str], notes: list[str]
+    plan: SetPlan, need_answers: bool, image_store: ImageStore | None, instructions: Collection[str], splits: Splits
 ) -> Parts:
     """The answers of all a set's files are settled together, so that they are of the same kinds in every split."""
     settings = plan.settings
     found: list[tuple[str, Example]] = []
     split_of: list[str] = []
+    files_by_reading: dict[str, list[str]] = {}
     try:
         for split, tables in plan.tables.items():
             for table in tables:
-                examples = read_examples(table.rows, settings, table.name, need_answers, image_store)
-                found += examples
-                split_of += [split] * len(examples)
+                read = read_table(table.rows, settings, table.name, need_answers, image_store, instructions)
+                files_by_reading.setdefault(read.reading, []).append(table.name)
+                splits.counts[f"{split} rows dropped: their reply states no final answer"] += read.unanswered
+                found += read.examples
+                split_of += [split] * len(read.examples)
         kind = "text" if settings.metric else settings.kind
         if kind == "auto":
             kind = infer_kind(found)
         settled = [settle_answers(where, example, kind, settings) for where, example in found]
     except InputError as error:
         raise InputError(_with_own_keys(str(error), plan)) from None
+    if settings.locations():  # a preset's columns are our own
+        splits.notes += [f"{_file_names(names)}: {reading}" for reading, names in files_by_reading.items()]
     parts: Parts = {split: [] for split in plan.tables}
     for split, example in zip(split_of, settled, strict=True):
         parts[split].append(replace(example, benchmark=plan.name))
     return parts
+
+
+def _file_names(paths: list[str]) -> str:
+    """Without their folders, since a report is passed on."""
+    names = list(dict.fromkeys(Path(path).name for path in paths))
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more files"
 
 
 def _with_own_keys(message: str, plan: SetPlan) -> str:

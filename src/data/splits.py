@@ -24,7 +24,8 @@ class Splits:
     notes: list[str] = field(default_factory=list, compare=False)  # how each file's columns were read
 
     def chain_rows(self, question: Example) -> list[Example]:
-        return self.given.get(question.identity, [])
+        """The rows that brought a chain for this question."""
+        return self.given.get(question.exact_identity) or self.given.get(question.identity, [])
 
 
 def group_split(items: Sequence[T], size: float, unit: Callable[[T], str], seed: object) -> tuple[list[T], list[T]]:
@@ -59,37 +60,68 @@ def split_unit(example: Example) -> str:
 
 def sample(examples: list[Example], limit: int | None, seed: int) -> list[Example]:
     """At most `limit` examples, in an order that does not depend on the file's. A larger limit adds to a smaller."""
-    return sorted(examples, key=lambda example: digest(seed, "sample", example.identity, example.rationale))[:limit]
+
+    def order(example: Example) -> tuple[str, tuple[str, ...]]:
+        return digest(seed, "sample", example.identity, example.rationale), example.answers
+
+    return sorted(examples, key=order)[:limit]
+
+
+def answer_set(example: Example) -> frozenset[str | bool]:
+    """Equal for two rows that give the same answers."""
+    return frozenset(TRUTH.get(answer.casefold(), answer) for answer in example.answers)
 
 
 def _answers(rows: Sequence[Example]) -> tuple[str, ...] | None:
     """All the answers that one question's rows give, or None where they conflict."""
-    distinct = {frozenset(TRUTH.get(a.casefold(), a) for a in row.answers) for row in rows if row.answers}
+    distinct = {answer_set(row) for row in rows if row.answers}
     if len(distinct) > 1 and all(row.closed for row in rows):
         return None
     return tuple(dict.fromkeys(answer for row in rows for answer in row.answers))
 
 
+def _variants(rows: list[Example]) -> list[list[Example]]:
+    """Rows of one identity are several questions where letter case or spacing changes the answer, as in puzzles."""
+    if len({answer_set(row) for row in rows if row.answers}) < 2:
+        return [rows]
+    by_answers: dict[frozenset[str | bool], list[Example]] = {}
+    for alike in grouped(rows, lambda row: row.exact_identity).values():
+        answers = frozenset(answer for row in alike for answer in answer_set(row))
+        by_answers.setdefault(answers, []).extend(alike)
+    return list(by_answers.values())
+
+
+def _by_question(examples: Iterable[Example]) -> list[list[Example]]:
+    by_identity = grouped(examples, lambda example: example.identity)
+    return [variant for rows in by_identity.values() for variant in _variants(rows)]
+
+
 def detach_chains(examples: Iterable[Example], splits: Splits) -> list[Example]:
     """One bare example a question. Its rows with a rationale go to `splits.given`, repeats too."""
     bare = []
-    for identity, rows in grouped(examples, lambda example: example.identity).items():
-        splits.given.setdefault(identity, []).extend(row for row in rows if row.rationale)
-        answers = _answers(rows)
-        splits.counts[CONFLICTS] += answers is None
-        bare.append(replace(rows[0], rationale=None, answers=answers or ()))
+    for identity, alike in grouped(examples, lambda example: example.identity).items():
+        variants = _variants(alike)
+        for rows in variants:
+            name = identity if len(variants) == 1 else rows[0].exact_identity
+            splits.given.setdefault(name, []).extend(row for row in rows if row.rationale)
+            answers = _answers(rows)
+            if answers is None:
+                splits.counts[CONFLICTS] += 1
+            bare.append(replace(rows[0], rationale=None, answers=answers or ()))
     return bare
 
 
 def merge_repeats(examples: Iterable[Example], keep_rationales: bool, counts: Counter[str]) -> list[Example]:
     """One example a question, or one for each of its rationales."""
     merged = []
-    for rows in grouped(examples, lambda example: example.identity).values():
-        if (answers := _answers(rows)) is None:
+    for rows in _by_question(examples):
+        answers = _answers(rows)
+        if answers is None:
             counts["rows dropped: one question with conflicting answers"] += len(rows)
             continue
-        distinct = {row.rationale: row for row in rows if row.rationale and keep_rationales}
-        kept = list(distinct.values()) or rows[:1]
+        kept = rows[:1]
+        if keep_rationales:
+            kept = list({row.rationale: row for row in rows if row.rationale}.values()) or kept
         counts["rows dropped: repeats"] += len(rows) - len(kept)
         for row in kept:
             merged.append(replace(row, answers=tuple(dict.fromkeys(row.answers + answers)), group=rows[0].group))
@@ -97,13 +129,20 @@ def merge_repeats(examples: Iterable[Example], keep_rationales: bool, counts: Co
 
 
 def remove_overlap(splits: Splits) -> None:
-    """Remove from calibration what test holds, and from train what either holds: examples, then whole groups."""
+    """Remove from calibration what test holds, and from train what either holds: examples, then whole groups.
+
+    A question without a system prompt is also held by the same one with any. Two different prompts may ask different
+    things, so they keep their rows apart.
+    """
     identities: set[str] = set()
+    without_system: set[str] = set()
     groups: set[tuple[str, str]] = set()
     for name in ("test", "calibration", "train"):
         kept = []
         for example in getattr(splits, name):
-            if example.identity in identities:
+            identity = example.identity
+            bare = example.identity_without_system if example.messages else identity
+            if identity in identities or identity in without_system or bare in identities:
                 splits.counts[f"{name} rows dropped: also in a held-out split"] += 1
             elif (example.benchmark, example.group) in groups:
                 splits.counts[f"{name} rows dropped: their group is in a held-out split"] += 1
@@ -112,15 +151,19 @@ def remove_overlap(splits: Splits) -> None:
         setattr(splits, name, kept)
         if name != "train":
             identities.update(example.identity for example in kept)
+            without_system.update(example.identity_without_system for example in kept if example.messages)
             groups.update((example.benchmark, example.group) for example in kept if example.group)
 
 
 def distinguish_ids(splits: Splits) -> None:
     """Files often number their rows alike, but a trial's id must name one question."""
-    parts = (splits.test, splits.calibration, splits.train)
-    owners: dict[tuple[str, str], str] = {}
-    for part in parts:
+    identity_of: dict[tuple[str, str], str] = {}
+    answers_of: dict[tuple[str, str], frozenset[str | bool]] = {}
+    for part in (splits.test, splits.calibration, splits.train):
         for index, example in enumerate(part):
-            identity = example.identity
-            if owners.setdefault(example.key, identity) != identity:
-                part[index] = replace(example, id=f"{example.id}-{identity[:8]}")
+            identity, answers = example.identity, answer_set(example)
+            if identity_of.setdefault(example.key, identity) != identity:
+                example = replace(example, id=f"{example.id}-{identity[:8]}")
+            if answers_of.setdefault(example.key, answers) != answers:  # the same but for letter case or spacing
+                example = replace(example, id=f"{example.id}-{example.exact_identity[:8]}")
+            part[index] = example

@@ -1,162 +1,169 @@
-"""Rows of a user's JSONL, JSON, CSV, TSV or Parquet file, each with the place that it came from.
+"""Rows of a user's file, each with the place that it came from.
 
 Text is parsed with `json` and `csv`: table libraries turn "007" into 7 and "NA" into a null.
 """
 
 import csv
-import json
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple
 
 from ..errors import InputError
+from .arrow import parquet_rows
+from .json_files import json_records
+from .text_files import open_text
+from .workbooks import read_sheets
 
 Row = tuple[str, Mapping[str, Any]]  # (file and line, cells by column name)
+FORMATS = (".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 _SEPARATORS = ",;\t|"
 _HEADER_ROWS = 50
 _MAX_CELL = 16_000_000
 
 
+class _Line(NamedTuple):
+    """One of a table's first lines, split at one separator."""
+
+    number: int
+    cells: list[str]
+    separator: str = ""
+
+
+@lru_cache(4096)
 def column_key(name: str) -> str:
     """Column names match whatever their letter case, spaces, dashes and underscores."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-FORMATS = dict.fromkeys((".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".parquet"))
+    return re.sub(r"[\s_\u200b\ufeff-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def file_format(path: Path) -> str:
-    return path.suffix.lower()
+    """The name's ending, under any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_rows(path: Path, *names: str, sheet: str | None = None) -> Iterator[Row]:
-    """Any of the question column's `names` tells a table's header from any title above it."""
+    """Any of the question column's `names` tells a table's header from any title above it. The first is the usual."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
-    match path.suffix.lower():
-        case ".csv" | ".tsv":
-            rows = _table(path, names)
-        case ".json" | ".jsonl" | ".ndjson":
-            rows = _json(path)
-        case ".parquet":
-            rows = _parquet(path)
-        case _:
-            raise InputError(f"{path}: save the questions as .jsonl, .json, .csv, .tsv or .parquet.")
+    ending = file_format(path)
+    rows: Iterable[tuple[str, Any]]
+    if ending in (".xlsx", ".xlsm"):
+        rows = _workbook_rows(path, names, sheet)
+    elif sheet is not None:
+        raise InputError(f"{path} has no sheets or splits. Leave out ':{sheet}'.")
+    elif ending in (".csv", ".tsv", ".txt"):
+        rows = _text_rows(path, names)
+    elif ending in (".json", ".jsonl", ".ndjson"):
+        rows = json_records(path, lambda record: _holds_any(record, names))
+    elif ending == ".parquet":
+        rows = ((f"{path}, row {number}", row) for number, row in enumerate(parquet_rows(path), 1))
+    else:
+        raise InputError(f"{path}: save the questions as .jsonl, .json, .csv, .tsv, .xlsx or .parquet.")
     for where, row in rows:
         if not isinstance(row, dict):
             raise InputError(f'{where}: expected an object such as {{"question": "...", "answer": "..."}}.')
         yield where, row
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+def _holds_any(cells: Iterable[str], names: Sequence[str]) -> bool:
+    return not set(map(column_key, names)).isdisjoint(column_key(cell) for cell in cells if len(cell) < 200)
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    row = dict(pairs)
-    if len(row) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} stands twice")
-    return row
-
-
-def _json(path: Path) -> Iterator[tuple[str, Any]]:
-    """One array, one object that holds an array, or objects one after another, whatever the file's ending."""
-    with open_text(path) as file:
-        text = file.read()
-    # Numbers stay as typed: 1.10 is not 1.1 in an id or a text answer.
-    decoder = json.JSONDecoder(
-        parse_float=str, parse_int=str, parse_constant=lambda _: None, object_pairs_hook=_unique_keys
-    )
-    filled = re.compile(r"\S")
-    end, line = 0, 1
-    counted = 0
-    while found := filled.search(text, end):
-        line += text.count("\n", counted, found.start())
-        counted, first = found.start(), not end
-        try:
-            item, end = decoder.raw_decode(text, counted)
-        except (ValueError, RecursionError) as error:
-            at = getattr(error, "lineno", line) if text[counted] == "[" else line
-            raise InputError(f"{path}, line {at}: not valid JSON ({getattr(error, 'msg', error)}). Mend it.") from None
-        if isinstance(item, dict) and first and not filled.search(text, end):
-            lists = [v for k, v in item.items() if k != "choices" and isinstance(v, list) and v and type(v[0]) is dict]
-            item = lists[0] if len(lists) == 1 else item
-        if isinstance(item, list):
-            yield from ((f"{path}, record {number}", row) for number, row in enumerate(item, 1))
-        else:
-            yield f"{path}, line {line}", item
-
-
-def _parquet(path: Path) -> Iterator[tuple[str, Any]]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        rows = (row for batch in pyarrow.parquet.ParquetFile(path).iter_batches(64) for row in batch.to_pylist())
-        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file ({error}). Export it again.") from None
-
-
-def _find_header(path: Path, head: list[str], names: Sequence[str]) -> tuple[int, str]:
-    """The header's line index and the separator: the widest of the first rows that names the question column."""
-    own = "\t" if path.suffix.lower() == ".tsv" else ","
-    rows = [
-        (next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), index, separator)
-        for index, line in enumerate(head)
-        for separator in own + _SEPARATORS
-    ]
-    named = [row for row in rows if set(map(column_key, names)).intersection(map(column_key, row[0]))]
-    if not named:
-        first = next((line.strip() for line in head if line.strip()), None)
-        if first is None:
-            raise InputError(f"{path} is empty. Give it a header row and a row for each question.")
-        raise InputError(
-            f"{path} has no column {names[0]!r}; it starts with {first[:120]!r}. "
-            "Name the question's column with data.columns.question=NAME, or add a header row if there is none."
-        )
+def _find_header(lines: Sequence[_Line], names: Sequence[str]) -> _Line | None:
+    """The first line that names the question's column: by its usual name if any does, else by another."""
     # A title may be the very word "question", but then it stands alone on its row.
-    _, index, separator = next((row for row in named if sum(map(bool, row[0])) > 1), named[0])
-    return index, separator
+    wide = [line for line in lines if sum(map(bool, line.cells)) > 1]
+    for candidates, wanted in ((wide, names[:1]), (wide, names), (lines, names)):
+        for line in candidates:
+            if _holds_any(line.cells, wanted):
+                return line
+    return None
 
 
-def _table(path: Path, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def _no_header(path: Path, lines: Iterable[str], names: Sequence[str]) -> InputError:
+    first = next((line.strip() for line in lines if line.strip()), None)
+    if first is None:
+        return InputError(f"{path} is empty. Give it a header row and a row for each question.")
+    return InputError(
+        f"{path} has no column {names[0]!r}; it starts with {first[:120]!r}. "
+        "Name the question's column with data.columns.question=NAME, or add a header row if there is none."
+    )
+
+
+def _under_header(lines: Iterator[tuple[str, list[str]]], remedy: str) -> Iterator[Row]:
+    """The first of `lines` is the header. `remedy` is for a row with more cells than that."""
+    where, header = next(lines)
+    header = [name.strip() for name in header]
+    while not header[-1]:
+        header.pop()
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{where}: two columns are named {twice[0]!r}. Rename one.")
+    for where, cells in lines:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise InputError(f"{where}: {len(cells)} cells under a header of {len(header)}. {remedy}")
+        cells = (cells + [""] * len(header))[: len(header)]
+        if not _repeats(header, cells):  # as it does where files were joined
+            yield where, dict(zip(header, cells, strict=True))
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    return all(_holds_any([cell], [name]) for name, cell in zip(header, cells, strict=True))
+
+
+def _text_rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
     csv.field_size_limit(_MAX_CELL)
+    usual = "," if file_format(path) == ".csv" else "\t"
     with open_text(path) as file:
-        skipped, separator = _find_header(path, list(islice(file, _HEADER_ROWS)), names)
+        head = list(islice(file, _HEADER_ROWS))
+        lines = [
+            _Line(number, next(csv.reader([text], delimiter=separator, skipinitialspace=True), []), separator)
+            for number, text in enumerate(head, 1)
+            for separator in usual + _SEPARATORS
+        ]
+        header = _find_header(lines, names)
+        if not header:
+            raise _no_header(path, head, names)
         file.seek(0)
-        reader = csv.reader(
-            islice(file, skipped, None), delimiter=separator, skipinitialspace=separator != "\t", strict=True
-        )
-        line = skipped + 1
-        try:
-            header = [name.strip() for name in next(reader)]
-            while not header[-1]:
-                header.pop()
-            if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-                raise InputError(f"{path}, line {line}: two columns are named {twice[0]!r}. Rename one.")
-            line += 1
-            for cells in reader:
-                where, line = f"{path}, line {line}", skipped + reader.line_num + 1
-                if any(cell.strip() for cell in cells[len(header) :]):
-                    raise InputError(
-                        f"{where}: {len(cells)} cells under a header of {len(header)}. "
-                        f"Put double quotes around text that holds {separator!r}."
-                    )
-                if list(map(column_key, cells[: len(header)])) != list(map(column_key, header)):  # joined files
-                    yield where, dict(zip(header, cells + [""] * len(header), strict=False))
-        except csv.Error as error:
-            raise InputError(
-                f'{path}, line {line}: {error}. Close the quote, and write a quote inside quoted text as "".'
-            ) from None
+        records = _csv_records(path, islice(file, header.number - 1, None), header)
+        yield from _under_header(records, f"Put double quotes around text that holds {header.separator!r}.")
+
+
+def _csv_records(path: Path, lines: Iterable[str], header: _Line) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.separator != "\t", strict=True)
+    line = header.number
+    try:
+        for cells in reader:
+            yield f"{path}, line {line}", cells
+            line = header.number + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f'{path}, line {line}: {error}. Close the quote, and write a quote inside quoted text as "".'
+        ) from None
+
+
+def _workbook_rows(path: Path, names: Sequence[str], sheet: str | None) -> Iterator[Row]:
+    """Of the sheet that is named, or else of the only one that has questions."""
+    sheets = read_sheets(path)
+    if sheet is not None:
+        if sheet not in sheets:
+            raise InputError(f"{path} has no sheet {sheet!r}; it has {', '.join(sheets)}. Name one of them.")
+        sheets = {sheet: sheets[sheet]}
+    headers = {}
+    for title, grid in sheets.items():
+        if header := _find_header([_Line(*row) for row in islice(grid.items(), _HEADER_ROWS)], names):
+            headers[title] = header
+    if not headers:
+        raise _no_header(path, (", ".join(cells) for grid in sheets.values() for cells in grid.values()), names)
+    title, *others = headers
+    if others:
+        raise InputError(f"{path} has questions on the sheets {', '.join(headers)}. Name one, as in {path}:{title}.")
+    lines = (
+        (f"{path}, sheet {title}, row {number}", cells)
+        for number, cells in sheets[title].items()
+        if number >= headers[title].number
+    )
+    yield from _under_header(lines, "Give every column a name.")

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import regex
 import torch
+from icu4py.breakers import WordBreaker
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
@@ -20,12 +22,23 @@ _MEAN_WEIGHT = 100
 _SHARPNESS = 10  # the length of a topic's vector at the start
 _CLUSTERED = 10_000  # texts
 _PAIRS_A_STEP = 2048
+_WORD_CHARACTERS = regex.compile(r"[\p{L}\p{M}\p{N}_]+")
+_WORD = regex.compile(r"[\p{L}\p{M}\p{Nl}\p{No}]{2,}|\p{Han}")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
+
+
+def split_words(text: str) -> list[str]:
+    """Runs of two letters or more, with their vowel signs. ICU's dictionaries split scripts that leave no spaces."""
+    words = []
+    for run in _WORD_CHARACTERS.findall(text):
+        words += WordBreaker(run, "und") if _UNSPACED.search(run) else [run]
+    return [word for word in words if _WORD.fullmatch(word)]
 
 
 def count_words(texts: Sequence[str], most: int) -> tuple[list[str], Any]:
     """The vocabulary, and sparse counts (texts, words). Words in one text only, or in most, mark no topic."""
     vectorizer = CountVectorizer(
-        token_pattern=r"\b[^\W\d_]{2,}\b", stop_words="english", min_df=2, max_df=0.5, max_features=most
+        tokenizer=split_words, token_pattern=None, stop_words="english", min_df=2, max_df=0.5, max_features=most
     )
     try:
         counts = vectorizer.fit_transform(texts)

@@ -1,0 +1,4 @@
+sets:
+  math500:
+    preset: math500
+    kind: math

@@ -1,0 +1,73 @@
+"""A cell as text or as a list, however its table stored it. A bad one is a ValueError that names the remedy."""
+
+import ast
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+_SHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_LIST_OF_TEXTS = re.compile(r"\s*\[\s*['\"].*['\"]\s*\]\s*", re.DOTALL)
+_RECORDS = re.compile(r"\s*\[?\s*\{\s*['\"]")
+
+
+def is_filled(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return bool(cell.strip())
+    if isinstance(cell, list):
+        return bool(cell)
+    return cell is not None and not (isinstance(cell, float) and math.isnan(cell))
+
+
+def has_content(row: Mapping[str, Any]) -> bool:
+    return any(map(is_filled, row.values()))
+
+
+def as_text(cell: Any, field: str) -> str:
+    if isinstance(cell, dict | list | tuple | bytes):
+        remedy = "Store it as plain text"
+        if isinstance(cell, dict) and cell and field in ("question", "answer", "rationale", "context", "id", "group"):
+            remedy = f"Name one of its keys ({', '.join(map(str, cell))[:200]}) with data.columns.{field}=COLUMN.KEY"
+        raise ValueError(f"the {field} is a {type(cell).__name__}, not text. {remedy}.")
+    if not is_filled(cell):
+        return ""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    text = str(cell).replace("\r\n", "\n").replace("\r", "\n").strip()
+    if _SHEET_ERROR.fullmatch(text):
+        raise ValueError(f"the {field} is the spreadsheet error {text}. Mend the formula.")
+    if _SURROGATE.search(text):
+        raise ValueError(f"the {field} holds half of a surrogate pair. Remove it.")
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " "))
+
+
+def as_lines(cell: Any, field: str) -> str | None:
+    """Text, where a list gives a line for each item."""
+    items = cell if isinstance(cell, list) else [cell]
+    return "\n".join(as_text(item, field) for item in items) or None
+
+
+def as_list(cell: Any) -> list[Any]:
+    """A list, also where a table cell holds it as `["a", "b"]`. `[2011, 2012]` there is one piece of text."""
+    if isinstance(cell, str) and _LIST_OF_TEXTS.fullmatch(cell):
+        literal = cell.strip()
+        if not re.search(r"['\"]\s*,\s*['\"]", literal):  # NumPy prints no commas, and Python would join the items
+            literal = re.sub(r"(['\"])\s+(['\"])", r"\1, \2", literal)
+        try:
+            cell = ast.literal_eval(literal)
+        except (SyntaxError, ValueError):
+            raise ValueError(f'{cell[:60]!r} is not a valid list. Write it as ["first", "second"].') from None
+    return list(cell) if isinstance(cell, list | tuple) else [cell]
+
+
+def as_records(cell: Any) -> Any:
+    """An object or a list of them, where a table cell holds that as JSON or as Python prints it. Else the cell."""
+    if isinstance(cell, str) and _RECORDS.match(cell):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+                return parse(cell.strip())
+    return cell

@@ -1,0 +1,163 @@
+"""One row's cells as an example: plain columns, a chat, an Alpaca record, or steps and answer in one cell."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from .arrow import ClassName
+from .cells import as_lines, as_list, as_text, is_filled
+from .conversations import Conversation, chat_messages, read_completion, read_conversation, read_history
+from .example import Example, Message
+from .images import ImageRef, ImageStore
+from .options import names_an_option, read_choices, split_options
+from .statements import split_solution
+
+_CALCULATOR_NOTE = re.compile(r"<<[^<>\n=]*=[^<>\n]*>>")  # GSM8K's <<3*4=12>>
+_IMAGE_MARK = "<image>"
+_NEXT_STEP = re.compile(r"[.!?=]\s+\S|[\n\u3002]\s*\S")
+_SHORT_ANSWER, _LONG_ANSWER = 25, 100  # characters
+
+
+@cache
+def _built_in_instructions() -> tuple[str, ...]:
+    """The long mode's instruction in each of conf/prompts: one of them closes the questions of a kept.jsonl."""
+    prompts = [yaml.safe_load(file.read_text("utf-8")) for file in (files("cotwise.conf") / "prompts").iterdir()]
+    return tuple(settings["long"] for settings in prompts if "long" in settings)
+
+
+@dataclass
+class ExampleBuilder:
+    """Builds the examples of one table. A bad row is a ValueError that names the remedy."""
+
+    image_store: ImageStore
+    folder: Path  # where the paths of images start
+    ignored: Collection[str]  # fields that the user has switched off. They are not taken from other cells either
+    finds_options: bool  # in a question's closing lines
+    takes_whole_replies: bool  # as text answers, however long they are
+    instructions: Collection[str]
+    findings: set[Literal["chat", "reply", "steps", "options"]] = field(default_factory=set)  # what any row held
+
+    def picture(self, cell: Any) -> ImageRef | None:
+        if isinstance(cell, ImageRef):
+            return cell
+        return self.image_store.picture(cell, self.folder) if is_filled(cell) else None
+
+    def build(self, cells: Mapping[str, Any], answer_is_reply: bool) -> Example:
+        """`cells` are by field. A reply that reasons but states no answer gives a rationale, and no answer."""
+        chat = self._conversation(cells)
+        image = self._image(cells.get("image"), chat)
+        question = chat.question.replace(_IMAGE_MARK, "").strip() if image else chat.question
+        if not question:
+            raise ValueError("the question is empty. Fill it in or delete the row.")
+        choices = read_choices(cells.get("choices"))
+        answers, rationale = self._solution(cells, chat.reply, answer_is_reply, choices or split_options(question)[1])
+        example = Example(
+            id=as_text(cells.get("id"), "id"),
+            question=question,
+            answers=answers,
+            rationale=rationale,
+            choices=choices,
+            context=as_lines(cells.get("context"), "context"),
+            group=as_text(cells.get("group"), "group") or (image.sha if image else None),  # one image is one group
+            image=image,
+            messages=self._messages(cells, chat),
+        )
+        if not choices:
+            example = self._with_listed_options(example)
+        if not example.choices:
+            example = replace(example, labels=_class_names(cells.get("answer")))
+        return example if example.id else replace(example, id=example.identity)
+
+    def _conversation(self, cells: Mapping[str, Any]) -> Conversation:
+        """A plain question is a chat of one message."""
+        if messages := chat_messages(cells["question"]):
+            chat = read_conversation(messages)
+            self.findings.update(("chat", "reply") if chat.reply else ("chat",))
+            return replace(chat, question=self._without_instruction(chat.question))
+        parts = (as_text(cells["question"], "question"), as_lines(cells.get("input"), "input"))
+        return Conversation(read_history(cells.get("history")), "\n\n".join(filter(None, parts)), reply="")
+
+    def _without_instruction(self, question: str) -> str:
+        for instruction in (*self.instructions, *_built_in_instructions()):
+            if instruction and question.endswith(f"\n\n{instruction.strip()}"):
+                return question.removesuffix(instruction.strip()).rstrip()
+        return question
+
+    def _messages(self, cells: Mapping[str, Any], chat: Conversation) -> tuple[Message, ...]:
+        """A chat's own system prompt comes before that of a column."""
+        if "system" in self.ignored:
+            return tuple(message for message in chat.earlier if message.role != "system")
+        system = as_text(cells.get("system"), "system prompt")
+        if system and not any(message.role == "system" for message in chat.earlier):
+            return (Message("system", system), *chat.earlier)
+        return chat.earlier
+
+    def _image(self, cell: Any, chat: Conversation) -> ImageRef | None:
+        if is_filled(cell) or not chat.images or "image" in self.ignored:
+            return self.picture(cell)
+        if len(chat.images) > 1:
+            raise ValueError(f"the chat holds {len(chat.images)} images, and a question can have one. Join them.")
+        return self.picture(chat.images[0])
+
+    def _solution(
+        self, cells: Mapping[str, Any], reply: str, answer_is_reply: bool, options: Sequence[str]
+    ) -> tuple[tuple[str, ...], str | None]:
+        """(answers, rationale). Columns of their own come first; a reply that holds both gives what they lack."""
+        rationale = as_lines(_unwrapped(cells.get("rationale")), "rationale")
+        items = (as_text(item, "answer") for item in as_list(_unwrapped(cells.get("answer"))))
+        answers = tuple(filter(None, items))
+        if reply and (answers or "answer" in self.ignored):
+            rationale = rationale or _as_rationale(reply)
+        elif reply:
+            answers, answer_is_reply = (reply,), True
+        if len(answers) == 1:
+            steps, stated = split_solution(answers[0])
+            if stated is None and answer_is_reply and self._only_reasons(steps, options):
+                answers, rationale = (), rationale or steps
+            elif stated is not None:
+                answers = (stated,)
+                rationale = rationale or _CALCULATOR_NOTE.sub("", steps) or None
+                if steps:
+                    self.findings.add("steps")
+        return answers, None if "rationale" in self.ignored else rationale
+
+    def _only_reasons(self, reply: str, options: Sequence[str]) -> bool:
+        is_option = any(reply.endswith(option) and len(reply) <= len(f"(A) {option}") for option in options)
+        return _is_prose(reply) and not is_option and not self.takes_whole_replies
+
+    def _with_listed_options(self, example: Example) -> Example:
+        if not self.finds_options or "choices" in self.ignored:
+            return example
+        question, options = split_options(example.question)
+        if not options or not all(names_an_option(answer, options) for answer in example.answers):
+            return example
+        self.findings.add("options")
+        return replace(example, question=question, choices=options, option_lines=example.question[len(question) :])
+
+
+def _unwrapped(cell: Any) -> Any:
+    """The reply, where the cell holds it as a message."""
+    messages = chat_messages(cell)
+    return read_completion(messages) if messages else cell
+
+
+def _as_rationale(reply: str) -> str | None:
+    """The whole reply, so that its own answer can be checked against the gold one. None if it holds no steps."""
+    steps, stated = split_solution(reply)
+    return reply if steps and (stated is not None or _is_prose(reply)) else None
+
+
+def _is_prose(text: str) -> bool:
+    """Whether it is too long, or has too many sentences, to be a bare answer."""
+    return len(text) > _LONG_ANSWER or (len(text) > _SHORT_ANSWER and bool(_NEXT_STEP.search(text)))
+
+
+def _class_names(cell: Any) -> tuple[str, ...]:
+    first = cell[0] if isinstance(cell, list) and cell else cell
+    return first.names if isinstance(first, ClassName) else ()
