@@ -15,6 +15,10 @@ _LIST_OF_TEXTS = re.compile(r"\s*\[\s*['\"].*['\"]\s*\]\s*", re.DOTALL)
 _RECORDS = re.compile(r"\s*\[?\s*\{\s*['\"]")
 
 
+class TypedNumber(str):
+    """The digits of a cell that its file stores as a number, and not as text. Its decimal mark is a point."""
+
+
 def is_filled(cell: Any) -> bool:
     if isinstance(cell, str):
         return bool(cell.strip())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from .cells import TypedNumber
 from .text_files import open_text
 
 _FILLED = re.compile(r"[^\s\ufeff]")  # joined files have a byte-order mark between them
@@ -23,7 +24,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # Numbers stay as typed: 1.10 is not 1.1 in an id or a text answer.
 _DECODER = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=lambda _: None, object_pairs_hook=_unique_keys
+    parse_float=TypedNumber, parse_int=TypedNumber, parse_constant=lambda _: None, object_pairs_hook=_unique_keys
 )
 
 

@@ -1,7 +1,7 @@
 """Turn a table's rows into examples, whatever their shape."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,7 +17,7 @@ from .images import ImageStore
 from .kinds import Kind, Metric
 from .options import LABEL, without_empty_end  # noqa: F401
 from .shapes import ExampleBuilder
-from .tables import Row, column_key
+from .tables import Row, SemicolonRow, column_key
 
 _ROLES = {"input": "the rest of the question", "history": "the earlier turns", "system": "the system prompt"}
 
@@ -49,6 +49,7 @@ class _Cells:
     rows: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)  # as the table writes them
     nested: set[str] = field(default_factory=set)  # keys of objects in cells, as `column.key`
+    has_semicolons: bool = False
 
     def plain_columns(self) -> set[str]:
         """Those with some content, all of it text, numbers, lists of such or chats."""
@@ -103,6 +104,8 @@ def read_table(
             example = builder.build(by_field, matched.answer_is_reply)
         except ValueError as error:
             raise InputError(f"{where}: {error}") from None
+        if table.has_semicolons:
+            example = replace(example, decimal_mark=",")
         if example.answers or not need_answers:
             examples.append((where, example))
         elif "answer" not in matched.fields and "reply" not in builder.findings:
@@ -128,6 +131,7 @@ def _collect(rows: Iterable[Row], columns: Columns, builder: ExampleBuilder) -> 
     for where, row in rows:
         if not has_content(row):
             continue
+        table.has_semicolons = isinstance(row, SemicolonRow)
         cells: dict[str, Any] = {}
         for name, cell in _flattened(row):
             key = column_key(name)

@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
+from numbers import Number
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
 
 from .arrow import ClassName
-from .cells import as_lines, as_list, as_text, is_filled
+from .cells import TypedNumber, as_lines, as_list, as_text, is_filled
 from .conversations import Conversation, chat_messages, read_completion, read_conversation, read_history
 from .example import Example, Message
 from .images import ImageRef, ImageStore
@@ -57,6 +58,7 @@ class ExampleBuilder:
             raise ValueError("the question is empty. Fill it in or delete the row.")
         choices = read_choices(cells.get("choices"))
         answers, rationale = self._solution(cells, chat.reply, answer_is_reply, choices or split_options(question)[1])
+        answer = next(iter(as_list(cells.get("answer"))), None)
         example = Example(
             id=as_text(cells.get("id"), "id"),
             question=question,
@@ -67,11 +69,12 @@ class ExampleBuilder:
             group=as_text(cells.get("group"), "group") or (image.sha if image else None),  # one image is one group
             image=image,
             messages=self._messages(cells, chat),
+            decimal_mark="." if isinstance(answer, TypedNumber | Number) else None,
         )
         if not choices:
             example = self._with_listed_options(example)
         if not example.choices:
-            example = replace(example, labels=_class_names(cells.get("answer")))
+            example = replace(example, labels=answer.names if isinstance(answer, ClassName) else ())
         return example if example.id else replace(example, id=example.identity)
 
     def _conversation(self, cells: Mapping[str, Any]) -> Conversation:
@@ -156,8 +159,3 @@ def _as_rationale(reply: str) -> str | None:
 def _is_prose(text: str) -> bool:
     """Whether it is too long, or has too many sentences, to be a bare answer."""
     return len(text) > _LONG_ANSWER or (len(text) > _SHORT_ANSWER and bool(_NEXT_STEP.search(text)))
-
-
-def _class_names(cell: Any) -> tuple[str, ...]:
-    first = cell[0] if isinstance(cell, list) and cell else cell
-    return first.names if isinstance(first, ClassName) else ()

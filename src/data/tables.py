@@ -26,6 +26,10 @@ _HEADER_ROWS = 50
 _MAX_CELL = 16_000_000
 
 
+class SemicolonRow(dict[str, str]):
+    """A row of a table that is separated by semicolons, as spreadsheets do where the decimal mark is a comma."""
+
+
 class _Line(NamedTuple):
     """One of a table's first lines, split at one separator."""
 
@@ -129,7 +133,8 @@ def _text_rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
             raise _no_header(path, head, names)
         file.seek(0)
         records = _csv_records(path, islice(file, header.number - 1, None), header)
-        yield from _under_header(records, f"Put double quotes around text that holds {header.separator!r}.")
+        for where, row in _under_header(records, f"Put double quotes around text that holds {header.separator!r}."):
+            yield where, SemicolonRow(row) if header.separator == ";" else row
 
 
 def _csv_records(path: Path, lines: Iterable[str], header: _Line) -> Iterator[tuple[str, list[str]]]:

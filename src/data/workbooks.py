@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from .cells import TypedNumber
 
 Grid = dict[int, list[str]]  # the rows that hold anything, by their numbers
 
@@ -51,6 +52,6 @@ def _shown(cell: Any) -> str:
     if not isinstance(value, int | float):
         return str(value)
     if re.search(r"[0#] ?%", cell.number_format):
-        return f"{value * 100:.15g}%"
+        return TypedNumber(f"{value * 100:.15g}%")
     digits = str(value) if isinstance(value, int) else f"{value:.15g}"  # all that Excel shows
-    return digits.zfill(len(cell.number_format)) if re.fullmatch("0+", cell.number_format) else digits
+    return digits.zfill(len(cell.number_format)) if re.fullmatch("0+", cell.number_format) else TypedNumber(digits)
