@@ -3,16 +3,27 @@ from dataclasses import replace
 
 import pytest
 from tiny import CHATML, make_tokenizer
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
 
 from cotwise.data.chat import Chat
-from cotwise.data.example import Example
+from cotwise.data.example import Example, Message
 from cotwise.data.prompts import Prompt
 from cotwise.data.trees import SFTExample, encode
+from cotwise.errors import InputError
 from cotwise.trainers.objective import pack, pad
 
 EXAMPLE = Example("1", "What is 1 plus 2?", ("3",), "number", "1 + 2 = 3")
 QWEN3 = CHATML.removesuffix("{% endif %}") + "{% if not enable_thinking %}<think>\n\n</think>\n\n{% endif %}{% endif %}"
 ALWAYS_THINKS = CHATML.replace("assistant\n", "assistant\n<think>\n")
+
+# Like Magistral's: a default system prompt asks for a thought, which is a part of the reply's content.
+THINK_PARTS = (
+    "{{ bos_token }}[SYSTEM_PROMPT]Draft first: [THINK]draft[/THINK]answer[/SYSTEM_PROMPT]{% for m in messages %}"
+    "{% if m.role != 'assistant' %}[INST]{{ m.content }}[/INST]"
+    "{% elif m.content is string %}{{ m.content + eos_token }}"
+    "{% else %}[THINK]{{ m.content[0].thinking }}[/THINK]{{ m.content[1].text + eos_token }}{% endif %}{% endfor %}"
+)
 
 
 def sequences(chat, modes, example=EXAMPLE):
@@ -103,3 +114,84 @@ def test_a_reply_that_is_too_long_is_dropped_and_never_cut(modes):
     )
     assert [len(tree.branches) for tree in trees] == [2, 1, 1]
     assert sorted(counts.values()) == [1, 1, 2]
+
+
+def test_a_model_that_is_told_to_think_in_brackets_does_so_only_in_long_mode():
+    tokenizer = make_tokenizer(THINK_PARTS)
+    tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
+    chat = Chat(tokenizer)
+    assert tokenizer.decode(chat.prompt(Prompt.of("Q"))).endswith("[INST]Q[/INST][THINK][/THINK]")
+    assert tokenizer.decode(chat.prompt(Prompt.of("Q", think=True))).endswith("[INST]Q[/INST]")
+    reply = chat.reply("Paris", "It is France.")
+    assert tokenizer.decode(reply) == "[THINK]It is France.[/THINK]Answer: Paris<|im_end|>"
+    assert chat.parse(reply[:-1], Prompt.of("Q", think=True)) == "<think>\nIt is France.\n</think>\n\nAnswer: Paris"
+
+
+@pytest.mark.parametrize(("template", "written"), [(QWEN3, "<think>\nSo 7"), (ALWAYS_THINKS, "So 7")])
+def test_a_reply_that_is_cut_off_in_its_thought_has_no_answer(template, written):
+    chat = Chat(make_tokenizer(template))
+    ids = chat.tokenizer.encode(written, add_special_tokens=False)
+    assert chat.parse(ids, Prompt.of("Q", think=True)) == "<think>\nSo 7"
+
+
+@pytest.mark.parametrize("template", [CHATML, QWEN3])
+@pytest.mark.parametrize("written", [" 3\n", "The tag is <think>", "a <"])
+def test_a_reply_without_a_thought_is_left_as_it_is(template, written):
+    chat = Chat(make_tokenizer(template))
+    assert chat.parse(chat.reply(written)[:-1], Prompt.of("Q")) == written
+
+
+def test_a_tokenizers_response_template_finds_a_thought_that_the_chat_template_never_shows():
+    tokenizer = make_tokenizer()
+    tokenizer.add_tokens(["<|hmm|>", "<|so|>"], special_tokens=True)
+    fields = {"thinking": {"open": "<|hmm|>", "close_pattern": r"<\|so\|>"}, "content": {}}
+    tokenizer.response_template = {"start_anchor": "assistant\n", "fields": fields}
+    ids = tokenizer.encode("<|hmm|>1 + 2<|so|>3", add_special_tokens=False)
+    assert Chat(tokenizer).parse(ids, Prompt.of("Q", think=True)) == "<think>\n1 + 2\n</think>\n\n3"
+
+
+@pytest.mark.parametrize("template", [QWEN3, ALWAYS_THINKS])
+@pytest.mark.parametrize(
+    ("options", "rationale", "said"),
+    [
+        ({"begin": "Answer:"}, None, "Answer: 3"),
+        ({"begin": "("}, None, "(3"),
+        ({"begin": "So"}, "So 1 + 2", "So 1 + 2\nAnswer: 3"),
+        ({"think": False}, "1 + 2", "1 + 2\nAnswer: 3"),
+    ],
+)
+def test_first_words_and_open_steps_come_after_an_empty_thought(template, options, rationale, said):
+    chat = Chat(make_tokenizer(template))
+    prompt = Prompt.of("Q", think=options.get("think", True), cue=options.get("begin", ""))
+    ids = chat.prompt(prompt) + chat.reply("3", rationale, **options)
+    assert chat.tokenizer.decode(ids).endswith(f"assistant\n<think>\n\n</think>\n\n{said}<|im_end|>")
+
+
+def test_tags_that_the_tokenizer_does_not_call_special_stay_text_too():
+    tokenizer, text = make_tokenizer(QWEN3), "Is </think> a tag?"
+    tokenizer.add_tokens(["<think>", "</think>"])
+    chat, tag = Chat(tokenizer), tokenizer.convert_tokens_to_ids("</think>")
+    with_system = Prompt((Message("system", text), Message("user", text)))
+    for ids in (chat.prompt(with_system), chat.reply("3", text)):
+        assert ids.count(tag) == 1
+        assert text in chat.text(ids)
+
+
+def test_sentencepiece_puts_no_space_before_a_reply():
+    letters = ["<unk>", "<|im_start|>", "<|im_end|>", *"▁\nQ3useraitn"]
+    core = Tokenizer(models.BPE({letter: index for index, letter in enumerate(dict.fromkeys(letters))}, []))
+    core.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    core.decoder = decoders.Metaspace(prepend_scheme="first")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<|im_end|>", chat_template=CHATML)
+    tokenizer.add_tokens(["<|im_start|>"], special_tokens=True)
+    conversation = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "3"}]
+    chat = Chat(tokenizer)
+    assert (
+        chat.prompt(Prompt.of("Q")) + chat.reply("3") == tokenizer.apply_chat_template(conversation)["input_ids"][:-1]
+    )
+
+
+def test_a_conversation_that_the_template_refuses_is_named():
+    strict = "{% if messages[0].role == 'assistant' %}{{ raise_exception('No greetings') }}{% endif %}" + CHATML
+    with pytest.raises(InputError, match="roles assistant, user: No greetings"):
+        Chat(make_tokenizer(strict)).prompt(Prompt((Message("assistant", "Hi"), Message("user", "Q"))))

@@ -1,6 +1,7 @@
 """Tiny models, tokenizers and data, made without any download."""
 
 import copy
+import functools
 import json
 import random
 
@@ -71,8 +72,8 @@ ARCHITECTURES = [
 ]
 
 
-def make_tokenizer(template=CHATML, eos="<|im_end|>"):
-    """Byte-level BPE that adds a BOS of its own, and pads with its end token."""
+@functools.cache
+def _trained_bpe():
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
@@ -83,6 +84,12 @@ def make_tokenizer(template=CHATML, eos="<|im_end|>"):
         trainers.BpeTrainer(vocab_size=380, special_tokens=special, initial_alphabet=alphabet, show_progress=False),
     )
     core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    return core.to_str()
+
+
+def make_tokenizer(template=CHATML, eos="<|im_end|>"):
+    """Byte-level BPE that adds a BOS of its own, and pads with its end token."""
+    core = Tokenizer.from_str(_trained_bpe())
     return PreTrainedTokenizerFast(
         tokenizer_object=core, bos_token="<s>", eos_token=eos, pad_token=eos, chat_template=template
     )

@@ -30,7 +30,7 @@ class ImageTokenizer:
     def __init__(self, processor: Any, token: int) -> None:
         self.processor, self.token = processor, token
         self._expand = lru_cache(1024)(self._expansion)
-        self._placeholder = str(processor.image_token)
+        self.placeholder = str(processor.image_token)
 
     def encode(self, text: str, picture: ImageRef) -> list[int]:
         """A piece of the chat template that holds the image's placeholder, which the picture's size expands."""
@@ -39,18 +39,18 @@ class ImageTokenizer:
     def pixels(self, picture: ImageRef) -> dict[str, Any]:
         """The inputs of the vision tower."""
         try:
-            inputs = self._process(self._placeholder, picture.load(), picture.edge)
+            inputs = self._process(self.placeholder, picture.load(), picture.edge)
         except ValueError as error:
             raise InputError(f"Cannot use an image: {error}") from None
         return {name: value for name, value in inputs.items() if name not in ("input_ids", "attention_mask", *_MARKS)}
 
     def marks(self, picture: ImageRef) -> tuple[str, ...]:
-        return self._expand(self._placeholder, picture.size, picture.edge).marks
+        return self._expand(self.placeholder, picture.size, picture.edge).marks
 
     def positions(self, ids: Sequence[int], picture: ImageRef | None) -> NDArray[np.int64]:
         """(3, tokens) for Qwen2-VL, which numbers an image's tokens by time, row and column; else (1, tokens)."""
         places = np.tile(np.arange(len(ids)), (3 if hasattr(self.processor.image_processor, "merge_size") else 1, 1))
-        grid = picture and self._expand(self._placeholder, picture.size, picture.edge).grid
+        grid = picture and self._expand(self.placeholder, picture.size, picture.edge).grid
         if grid and self.token in ids:
             start, size = list(ids).index(self.token), grid[0] * grid[1]
             places[:, start : start + size] = start + np.indices((1, *grid)).reshape(3, -1)

@@ -1,0 +1,95 @@
+"""How a model marks its thought, and the one form in which everything else sees it.
+
+The normal form is `<think>\\n...\\n</think>\\n\\nanswer`. A reply cut off inside its thought leaves it unclosed.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")  # such as </think>, <|end|> or [THINK]
+_OPEN, _CLOSE = "<think>", "</think>"
+_THOUGHT_FIELDS = ("reasoning_content", "thinking", "reasoning")
+
+
+@dataclass(frozen=True)
+class ThoughtFormat:
+    """A reply that thinks is `opening + thought + closing + answer`."""
+
+    opening: str  # blank where the prompt has opened the thought
+    closing: str
+    answer_header: str = ""  # with channels, what starts a reply that has no thought
+
+    @property
+    def opened_by_prompt(self) -> bool:
+        return not self.opening.strip()
+
+
+THINK_TAGS = ThoughtFormat(f"{_OPEN}\n", f"\n{_CLOSE}\n\n")
+
+
+def split_normal_form(reply: str) -> tuple[str | None, str]:
+    """(thought, answer). The thought is None if the reply has none."""
+    if not reply.lstrip().startswith(_OPEN):
+        return None, reply
+    thought, _, answer = reply.lstrip().removeprefix(_OPEN).partition(_CLOSE)
+    return thought.strip(), answer.lstrip()
+
+
+class ReplyParser:
+    """Puts replies into the normal form, with transformers' response parser.
+
+    `declared` is the tokenizer's own response template. It serves where the chat template shows no thought.
+    """
+
+    def __init__(self, thought: ThoughtFormat | None, declared: dict[str, Any] | None = None) -> None:
+        from transformers.utils.chat_parsing.response_templates import load_response_template
+
+        form = thought or THINK_TAGS
+        self._thinks = thought is not None
+        self._opened_by_prompt = form.opened_by_prompt
+        self._opening = form.opening.strip() or _OPEN
+        self._answer_header = form.answer_header
+        fields = _fields(form, self._opening)
+        self.delimiters = " ".join((self._opening, form.closing, form.answer_header))
+        if declared and not thought:
+            for name in declared["fields"].keys() & _THOUGHT_FIELDS:
+                fields["thought"] = declared["fields"][name]
+                self.delimiters = str(fields["thought"]).replace("\\", "")
+        self._template = load_response_template({"start_anchor": _OPEN, "fields": fields})
+
+    def parse(self, text: str, may_think: bool) -> str:
+        """`may_think` is false where the prompt has begun the answer. A longer `text` only extends the result."""
+        from transformers.utils.chat_parsing import ResponseParser
+
+        if not may_think:
+            text = self._answer_header + text
+        elif self._opened_by_prompt:
+            text = self._opening + text
+        parser = ResponseParser(self._template, prefix="")
+        events = parser.feed(text)
+        # Before the answer, the parser holds back what may be half a delimiter.
+        if _text(events, "answer") or not (self._thinks or events):
+            events += parser.finalize()[1]
+        thought_events = {event["type"] for event in events if event["field"] == "thought"}
+        if not thought_events:
+            return _text(events, "answer")
+        normal = THINK_TAGS.opening + _text(events, "thought").strip()
+        if "region_close" in thought_events:
+            normal += THINK_TAGS.closing + _text(events, "answer").lstrip()
+        return normal
+
+
+def _fields(form: ThoughtFormat, opening: str) -> dict[str, Any]:
+    """The fields of a response template. A thought counts only at the start of a reply."""
+    first_tag = TAG.search(form.closing)
+    end = first_tag[0] if first_tag else form.closing.strip()
+    thought = {"open_pattern": r"\A\s*" + re.escape(opening), "close": end, "content": "text"}
+    answer = {"content": "text"}
+    if form.answer_header:
+        answer |= {"open": form.answer_header.strip(), "close": end}
+    return {"thought": thought, "answer": answer}
+
+
+def _text(events: list[dict[str, Any]], field: str) -> str:
+    return "".join(event.get("text", "") for event in events if event["field"] == field)
