@@ -68,6 +68,11 @@ def as_list(cell: Any) -> list[Any]:
     return list(cell) if isinstance(cell, list | tuple) else [cell]
 
 
+def item_texts(cell: Any, field: str) -> list[str]:
+    """The text of each item of a list. An item may be an object with a `text`, as SQuAD's answers are."""
+    return [as_text(item.get("text", item) if isinstance(item, dict) else item, field) for item in as_list(cell)]
+
+
 def as_records(cell: Any) -> Any:
     """An object or a list of them, where a table cell holds that as JSON or as Python prints it. Else the cell."""
     if isinstance(cell, str) and _RECORDS.match(cell):

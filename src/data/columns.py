@@ -21,18 +21,18 @@ _OTHER_NAMES = {
         "text sentence",
     ),
     "answer": (
-        "answers answers.text answer.value final_answer final_ans gold gold_answer correct_answer expected_answer answer_key "
-        "ground_truth reward_model.ground_truth target targets ideal "
+        "final_answer final_ans gold gold_answer correct_answer correct_answers expected_answer answer_key "
+        "ground_truth reward_model.ground_truth answer.value target targets ideal "
         "antwort respuesta resposta risposta réponse ответ 答案 答え 정답",
-        f"{_REPLIES} solution label correct",
+        f"answers answers.text {_REPLIES} solution label correct",
     ),
     "rationale": (
         "rationales reasoning reasoning_content thinking cot complex_cot chain_of_thought steps",
         "solution explanation",
         _REPLIES,
     ),
-    "choices": ("options choice question.choices endings",),
-    "context": ("passage paragraph article story narrative body",),
+    "choices": ("options choice alternatives question.choices endings",),
+    "context": ("passage paragraph article story narrative body premise premises",),
     "image": ("images image_path image_file imgname img",),
     "system": ("system_prompt",),
 }

@@ -12,6 +12,8 @@ from ..errors import InputError
 from .cells import TypedNumber
 from .text_files import open_text
 
+IsRow = Callable[[dict[str, Any]], bool]  # whether an object has a question
+_PARTS_OF_A_QUESTION = ("choices", "options", "answers")  # their objects have a `text`, but are no rows
 _FILLED = re.compile(r"[^\s\ufeff]")  # joined files have a byte-order mark between them
 
 
@@ -45,7 +47,7 @@ def _values(path: Path) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def json_records(path: Path, is_row: Callable[[dict[str, Any]], bool]) -> Iterator[tuple[str, Any]]:
+def json_records(path: Path, is_row: IsRow) -> Iterator[tuple[str, Any]]:
     """Objects one after another, an array, or one object that holds the records, whatever the file's ending."""
     values = _values(path)
     head = list(islice(values, 2))
@@ -53,14 +55,34 @@ def json_records(path: Path, is_row: Callable[[dict[str, Any]], bool]) -> Iterat
         if len(head) == 1 and isinstance(value, dict) and not is_row(value):
             value = _held_records(value, is_row) or value
         if isinstance(value, list):
-            yield from ((f"{path}, record {number}", record) for number, record in enumerate(value, 1))
+            for number, record in enumerate(value, 1):
+                yield from _unnested(f"{path}, record {number}", record, is_row)
         else:
-            yield f"{path}, line {line}", value
+            yield from _unnested(f"{path}, line {line}", value, is_row)
 
 
-def _held_records(holder: dict[str, Any], is_row: Callable[[dict[str, Any]], bool]) -> list[Any] | None:
+def _unnested(where: str, record: Any, is_row: IsRow) -> list[tuple[str, Any]]:
+    """The record or, where it lists its questions as a passage of SQuAD does, each of them with its other cells."""
+    if not isinstance(record, dict) or is_row(record):
+        return [(where, record)]
+    for key, items in record.items():
+        if _is_records(items) and key not in _PARTS_OF_A_QUESTION:
+            shared = {name: cell for name, cell in record.items() if name != key}
+            rows = []
+            for number, item in enumerate(items, 1):
+                rows += _unnested(f"{where}, {key} {number}", shared | item, is_row)
+            if is_row(rows[0][1]):
+                return rows
+    return [(where, record)]
+
+
+def _is_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _held_records(holder: dict[str, Any], is_row: IsRow) -> list[Any] | None:
     """The records of {"version": 1, "data": [...]}, or of an object that has one under each of its keys."""
-    lists = [value for value in holder.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    lists = [value for key, value in holder.items() if _is_records(value) and key not in _PARTS_OF_A_QUESTION]
     if len(lists) > 1:
         lists = [records for records in lists if is_row(records[0])]
     if len(lists) == 1:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .cells import as_list, as_records, as_text
+from .cells import as_records, item_texts
 from .example import LETTERS
 
 LABEL = re.compile(r"\(?([A-Za-z])[).:]\s*")
@@ -52,8 +52,7 @@ def read_choices(cell: Any) -> tuple[str, ...]:
     cell = as_records(cell)
     if isinstance(cell, dict):  # the hub's {"label": [...], "text": [...]}, or {"A": "...", "B": "..."}
         cell = cell.get("text") or without_empty_end([cell[key] for key in sorted(cell, key=_by_number)])
-    items = [item.get("text", item) if isinstance(item, dict) else item for item in as_list(cell)]
-    choices = [as_text(item, "choice") for item in items]
+    choices = item_texts(cell, "choice")
     if not any(choices):
         return ()
     if len(choices) == 1:

@@ -12,7 +12,7 @@ from ..settings import Settings, default
 from .cells import has_content, is_filled
 from .columns import Columns, Matched, known_keys, match_columns, may_be_read, missing_column, ranked_names
 from .conversations import chat_messages
-from .example import Example
+from .example import LETTERS, Example
 from .images import ImageStore
 from .kinds import Kind, Metric
 from .options import LABEL, without_empty_end  # noqa: F401
@@ -49,6 +49,7 @@ class _Cells:
     rows: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)  # as the table writes them
     nested: set[str] = field(default_factory=set)  # keys of objects in cells, as `column.key`
+    widths: dict[str, list[int]] = field(default_factory=dict)  # the number of items of each list or object
     has_semicolons: bool = False
 
     def plain_columns(self) -> set[str]:
@@ -58,10 +59,16 @@ class _Cells:
             for key, cell in cells.items():
                 if is_filled(cell):
                     filled.add(key)
-                items = cell if isinstance(cell, list) else [cell]
-                if any(isinstance(item, dict | list | bytes) for item in items) and not chat_messages(cell):
+                if not _is_plain(cell):
                     structured.add(key)
         return filled - structured
+
+
+def _is_plain(cell: Any) -> bool:
+    if not isinstance(cell, list):
+        return not isinstance(cell, dict | bytes)
+    items = [item.get("text", item) if isinstance(item, dict) else item for item in cell]
+    return not any(isinstance(item, dict | list | bytes) for item in items) or bool(chat_messages(cell))
 
 
 def read_examples(
@@ -120,7 +127,26 @@ def read_table(
             "data.columns.answer=NAME, end each reply with a line such as `Answer: 42`, or score whole replies with "
             "data.metric=rouge_l."
         )
+    if need_answers and layout.columns.choices == "choices" and builder.finds_options:
+        _check_no_choices_missed(source, table, matched, [example for _, example in examples])
     return QuestionTable(examples, _describe(table, matched, builder), len(unanswered))
+
+
+def _check_no_choices_missed(source: str, table: _Cells, matched: Matched, examples: list[Example]) -> None:
+    """Where every answer picks from a list that no prompt shows, a model could only guess."""
+    answers = {answer.upper() for example in examples for answer in example.answers}
+    if any(example.choices for example in examples):
+        return
+    for key in _unused(table, matched):
+        widths = table.widths.get(key, [])
+        if len(widths) < len(table.rows) or min(widths) < 2:
+            continue
+        if answers <= set(LETTERS[: max(widths)]) or answers <= set(map(str, range(max(widths) + 1))):
+            name = table.names[key]
+            raise InputError(
+                f"{source}: the answers seem to pick from the column {name!r}. To show it as the options, set "
+                f"data.columns.choices={name}; if it holds none, set data.columns.choices=null."
+            )
 
 
 def _collect(rows: Iterable[Row], columns: Columns, builder: ExampleBuilder) -> _Cells:
@@ -142,6 +168,8 @@ def _collect(rows: Iterable[Row], columns: Columns, builder: ExampleBuilder) -> 
                 if table.names[key] in chosen:
                     continue
                 raise InputError(f"{where}: {table.names[key]!r} and {name!r} name the same column. Rename one.")
+            if isinstance(cell, list | dict):
+                table.widths.setdefault(key, []).append(len(cell))
             if may_be_read(key, known):
                 cells[key] = cell
         # Images are read at once, so that no more than one's bytes are held.
@@ -177,9 +205,16 @@ def _describe(table: _Cells, matched: Matched, builder: ExampleBuilder) -> str:
         parts.append(f"{_listed(table.names[key] for key in matched.options)} are the choices")
     if "options" in builder.findings:
         parts.append("the closing lines of a question are its choices")
-    used = {key.partition(".")[0] for key in matched.fields.values()} | {*matched.fields.values(), *matched.options}
-    unused = [name for key, name in table.names.items() if name and key not in used and key not in table.nested]
-    return "; ".join(parts) + "." + (f" Not used: {_listed(unused)}." if unused else "")
+    reading = "; ".join(parts) + "."
+    if unused := _unused(table, matched):
+        reading += f" Not used: {_listed(table.names[key] for key in unused)}."
+    return reading
+
+
+def _unused(table: _Cells, matched: Matched) -> list[str]:
+    used = {*matched.fields.values(), *matched.options}
+    used |= {key.partition(".")[0] for key in used}  # an object is used if one of its keys is
+    return [key for key in table.names if key and key not in used and key not in table.nested]
 
 
 def _listed(names: Iterable[str]) -> str:

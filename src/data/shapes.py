@@ -12,7 +12,7 @@ from typing import Any, Literal
 import yaml
 
 from .arrow import ClassName
-from .cells import TypedNumber, as_lines, as_list, as_text, is_filled
+from .cells import TypedNumber, as_lines, as_list, as_text, is_filled, item_texts
 from .conversations import Conversation, chat_messages, read_completion, read_conversation, read_history
 from .example import Example, Message
 from .images import ImageRef, ImageStore
@@ -113,8 +113,7 @@ class ExampleBuilder:
     ) -> tuple[tuple[str, ...], str | None]:
         """(answers, rationale). Columns of their own come first; a reply that holds both gives what they lack."""
         rationale = as_lines(_unwrapped(cells.get("rationale")), "rationale")
-        items = (as_text(item, "answer") for item in as_list(_unwrapped(cells.get("answer"))))
-        answers = tuple(filter(None, items))
+        answers = tuple(filter(None, item_texts(_unwrapped(cells.get("answer")), "answer")))
         if reply and (answers or "answer" in self.ignored):
             rationale = rationale or _as_rationale(reply)
         elif reply:
