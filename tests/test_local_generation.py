@@ -7,14 +7,11 @@ from tiny import make_model, make_tokenizer
 
 from cotwise.data.chat import Chat
 from cotwise.data.prompts import Prompt
-from cotwise.generation.attention import RESERVED_ATTENTION
 from cotwise.generation.base import Request, Sampling, complete
 from cotwise.generation.cache import CachedGenerator
-from cotwise.generation.decoding import Batch
 from cotwise.generation.local import LocalGenerator
+from cotwise.generation.settings import GenerationSettings
 from cotwise.models.architectures import SHARE_PREFIXES
-from cotwise.models.reference import find_model
-from cotwise.models.weights import load_for_generation, load_model
 
 CHAT = Chat(make_tokenizer(), range(5, 380, 9))  # many end tokens, so that rows finish at different steps
 REQUESTS = [
@@ -42,18 +39,9 @@ def test_batches_of_one_and_four_equal_plain_forward_passes(kind):
     model = make_model(kind)
     expected = [by_hand(model, request) for request in REQUESTS]
     for batch_size in (1, 4):
-        for reply, logprobs in zip(complete(LocalGenerator(model, CHAT, batch_size), REQUESTS), expected, strict=True):
+        for reply, logprobs in zip(complete(LocalGenerator(model, CHAT, GenerationSettings(batch_size=batch_size)), REQUESTS), expected, strict=True):
             assert all_logprobs(reply) == pytest.approx(logprobs, abs=1e-4)
             assert reply.tokens == len(logprobs)
-
-
-@pytest.mark.parametrize("kind", sorted({*SHARE_PREFIXES} - {"mistral"}))  # its sliding window rules this path out
-def test_so_does_attention_over_the_reserved_room(kind):
-    model = make_model(kind)
-    expected = [by_hand(model, request) for request in REQUESTS]
-    model.set_attn_implementation(RESERVED_ATTENTION)
-    for reply, logprobs in zip(complete(LocalGenerator(model, CHAT, 4), REQUESTS), expected, strict=True):
-        assert all_logprobs(reply) == pytest.approx(logprobs, abs=1e-4)
 
 
 def test_long_prompts_and_replies_outgrow_the_reserved_cache():
@@ -62,45 +50,6 @@ def test_long_prompts_and_replies_outgrow_the_reserved_cache():
     reply = complete(LocalGenerator(model, chat), requests)[0]
     assert reply.cut_off
     assert reply.logprobs == pytest.approx(by_hand(model, requests[0], chat), abs=1e-4)
-
-
-@pytest.mark.parametrize("room", [65536, 300])
-def test_a_question_is_read_once_for_its_modes_and_a_document_once_for_its_questions(room):
-    model, read = make_model(), []
-    documents = ["It is 1 + 2 = 3 " * 9, "Repeat 4 from box 5. " * 7]
-    modes = [
-        [Request(Prompt.of(f"{text}{n}? {mode}"), 3) for text in documents for n in range(3)] for mode in ("a", "b c")
-    ]
-    expected = [[by_hand(model, request) for request in requests] for requests in modes]
-    model.model.embed_tokens.register_forward_hook(lambda _, inputs, output: read.append(inputs[0].numel()))
-    generator, tokens = LocalGenerator(model, CHAT, batch_tokens=room), []
-    for requests, logprobs in zip(modes, expected, strict=True):
-        replies = complete(generator, requests)
-        assert [all_logprobs(reply) for reply in replies] == [pytest.approx(one, abs=1e-4) for one in logprobs]
-        tokens.append(sum(read) / sum(reply.prompt_tokens for reply in replies))
-        read.clear()
-    assert room < 1000 or (tokens[0] < 0.55 and tokens[1] < 0.25)
-
-
-@pytest.mark.parametrize("attention", ["sdpa", RESERVED_ATTENTION])
-def test_rows_that_join_a_running_batch_get_their_own_replies(attention, monkeypatch):
-    model, joins, absorb = make_model(), [], Batch.absorb
-    requests = [Request(Prompt.of(f"Repeat {index} " * (index % 5 + 1)), 6 + index) for index in range(24)]
-    expected = [by_hand(model, request) for request in requests]
-    model.set_attn_implementation(attention)
-    monkeypatch.setattr(Batch, "absorb", lambda *batches: joins.append(absorb(*batches)))
-    replies = complete(LocalGenerator(model, CHAT, 8), requests)
-    assert [all_logprobs(reply) for reply in replies] == [pytest.approx(one, abs=1e-4) for one in expected]
-    assert len(joins) >= 2
-
-
-def test_finished_rows_leave_the_batch():
-    model, rows = make_model(), []
-    model.lm_head.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
-    requests = [Request(Prompt.of(f"Repeat {index}"), 12) for index in range(30)]
-    tokens = [reply.tokens for reply in complete(LocalGenerator(model, CHAT), requests)]
-    assert len(set(tokens)) > 2
-    assert rows == [sum(size > step for size in tokens) for step in range(max(tokens))]
 
 
 def test_a_checkpoints_generation_config_cannot_change_greedy_output():
@@ -122,21 +71,12 @@ def test_a_reply_ends_at_the_models_last_position():
 def test_samples_follow_the_tempered_top_k_and_keep_raw_logprobs():
     model, chat, prompt = make_model(), Chat(make_tokenizer()), Prompt.of("Why?")
     requests = [Request(prompt, 1, Sampling(temperature=0.3, top_k=3), seed) for seed in range(600)]
-    replies = complete(LocalGenerator(model, chat, 600), requests)
+    replies = complete(LocalGenerator(model, chat, GenerationSettings(batch_size=600)), requests)
     top = model(torch.tensor([chat.prompt(prompt)])).logits[0, -1].log_softmax(0).topk(3).values
     drawn = Counter((top - all_logprobs(reply)[0]).abs().lt(1e-4).nonzero().item() for reply in replies)
     assert [drawn[rank] / 600 for rank in range(3)] == pytest.approx((top / 0.3).softmax(0).tolist(), abs=0.06)
-    alone = complete(LocalGenerator(model, chat, 1), requests[:8])
+    alone = complete(LocalGenerator(model, chat, GenerationSettings(batch_size=1)), requests[:8])
     assert [reply.text for reply in alone] == [reply.text for reply in replies[:8]]
-
-
-def test_weights_laid_out_for_the_cpu_give_the_same_logits(llama):
-    source, ids = find_model(str(llama)), torch.arange(24).view(2, 12)
-    with torch.no_grad():
-        fast, plain = (
-            load(source, torch.bfloat16, torch.device("cpu"))(ids).logits for load in (load_for_generation, load_model)
-        )
-    torch.testing.assert_close(fast, plain, atol=0.15, rtol=0)
 
 
 def test_replies_are_cached_as_they_finish_and_survive_a_torn_line(tmp_path):

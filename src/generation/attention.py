@@ -1,38 +1,212 @@
-"""Attention for decoding on a CPU in bf16."""
+"""Attention for a step whose tokens, of many sequences, are packed into one row, over the key-value cache.
 
-from typing import Any
+The query heads that share a key-value head are treated as further queries, so keys and values are never repeated.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
 
-RESERVED_ATTENTION = "cotwise_reserved"
-_MOST_SCORES = 1 << 26
+from .sampling import to_device
+
+_NAME = "cotwise_packed"
+# Keys are gathered to attend for several sequences in one call: up to so many bytes for a call, and for one sequence.
+# On a CPU, a call of its own costs a sequence less than a copy of that size.
+_GATHERED_BYTES = {"cpu": (1 << 21, 1 << 15)}
+_GATHERED_BYTES_ELSEWHERE = (1 << 28, 1 << 26)
 
 
-def _reserved_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float, **options: Any
-) -> tuple[Tensor, None]:
-    """Attention as two matrix products over a `ReservedLayer`'s whole room, which is contiguous.
+class Span(NamedTuple):
+    """A sequence's part in a step: the last `count` of its `length` tokens, whose slots begin at `start`."""
 
-    On a CPU in bf16 this takes half the time of the fused kernel. query: (rows, heads, time, size).
+    count: int  # type: ignore[assignment]
+    length: int
+    start: int
+
+
+class Attention(Protocol):
+    def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float | None, window: int | None) -> Tensor:
+        """query and result: (tokens, heads, size). keys and values: (key-value heads, slots, size)."""
+        ...
+
+
+@dataclass
+class _Group:
+    """Spans that attend in one call, padded to the same numbers of queries and keys."""
+
+    rows: int
+    queries: slice
+    slots: Tensor | slice
+    mask: Tensor | None
+
+
+class GroupedAttention:
+    """For any device and precision. It is fastest if the spans are sorted."""
+
+    def __init__(self, spans: list[Span], slot_bytes: int, device: torch.device) -> None:
+        self._device = device
+        self._groups: dict[int | None, list[_Group]] = {}  # by the layers' window
+        self._members: list[list[Span]] = []
+        for_call, for_one = _GATHERED_BYTES.get(device.type, _GATHERED_BYTES_ELSEWHERE)
+        longest = 0
+        for span in spans:
+            last = self._members[-1] if self._members else []
+            longest = max(longest, span.length)
+            small = longest * slot_bytes <= min(for_one, for_call // (len(last) + 1))
+            if last and small and span.count < 2 * last[0].count:
+                last.append(span)
+            else:
+                self._members.append([span])
+                longest = span.length
+        self._padding = self._pad_queries()
+
+    def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float | None, window: int | None) -> Tensor:
+        kv_heads, size = len(keys), query.shape[2]
+        repeats = query.shape[1] // kv_heads
+        if window not in self._groups:
+            self._groups[window] = list(self._plan(repeats, window, query.dtype))
+        if self._padding:
+            query = query[self._padding[0]]
+        # To the kernel, the key-value heads are the batch and a group's sequences are the heads.
+        query = query.unflatten(1, (kv_heads, repeats)).transpose(0, 1).reshape(kv_heads, 1, -1, size)
+        keys, values, outputs = keys[:, None], values[:, None], []
+        for group in self._groups[window]:
+            parts = [query[:, :, group.queries], keys[:, :, group.slots], values[:, :, group.slots]]
+            if group.rows > 1:
+                parts = [part.view(kv_heads, group.rows, -1, size) for part in parts]
+            output = scaled_dot_product_attention(parts[0], parts[1], parts[2], group.mask, scale=scale)
+            outputs.append(output.reshape(kv_heads, 1, -1, size) if group.rows > 1 else output)
+        output = torch.cat(outputs, 2).view(kv_heads, -1, repeats, size).transpose(0, 1).flatten(1, 2)
+        return output[self._padding[1]] if self._padding else output
+
+    def _pad_queries(self) -> tuple[Tensor, Tensor] | None:
+        """Indices that repeat each span's last query up to its group's width, and indices that undo that."""
+        pad: list[int] = []
+        unpad: list[int] = []
+        for spans in self._members:
+            width = max(span.count for span in spans)
+            for span in spans:
+                first = len(unpad)
+                unpad += range(len(pad), len(pad) + span.count)
+                pad += [min(first + offset, len(unpad) - 1) for offset in range(width)]
+        if len(pad) == len(unpad):
+            return None
+        return to_device(pad, self._device), to_device(unpad, self._device)
+
+    def _plan(self, repeats: int, window: int | None, dtype: torch.dtype) -> Iterator[_Group]:
+        end = 0
+        for spans in self._members:
+            if window:
+                spans = [_within(span, window) for span in spans]
+            width, longest = max(span.count for span in spans), max(span.length for span in spans)
+            queries = slice(end, end + len(spans) * width * repeats)
+            end = queries.stop
+            slots: Tensor | slice = slice(spans[0].start, spans[0].start + longest)
+            if len(spans) == 1 and width == 1:
+                yield _Group(1, queries, slots, None)
+                continue
+            count, length, start = to_device(spans, self._device).T[:, :, None]
+            columns = torch.arange(longest, device=self._device)
+            if len(spans) > 1:
+                slots = (start + columns.minimum(length - 1)).flatten()
+            offsets = torch.arange(width * repeats, device=self._device) // repeats
+            own_column = (length - count + offsets).minimum(length - 1)[:, :, None]
+            hidden = columns > own_column
+            if window:
+                hidden |= columns <= own_column - window
+            mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+            yield _Group(len(spans), queries, slots, mask[None])
+
+
+def _within(span: Span, window: int) -> Span:
+    """Without the tokens that have left the window of all its queries."""
+    passed = max(0, span.length - span.count + 1 - window)
+    return Span(span.count, span.length - passed, span.start + passed)
+
+
+class FlashAttention:
+    """PyTorch's FlashAttention kernel, which reads each sequence's keys where they lie.
+
+    The first `decoding` sequences have one query each, and the others have `counts`. `starts` has one spare entry.
     """
-    (rows, heads, time, size), (_, groups, length, _) = query.shape, key.shape
-    room = key.stride(1) // size
-    if room < length or rows * heads * time * room > _MOST_SCORES:
-        return sdpa_attention_forward(module, query, key, value, mask, scaling=scaling, **options)
-    key, value = (states.as_strided((rows, groups, room, size), states.stride()) for states in (key, value))
-    if mask is None:
-        mask = torch.ones(time, length, dtype=torch.bool, device=key.device).tril(length - time)
-    # Finite, so that a row of padding alone gives no NaN.
-    barred = torch.where(pad(mask, (0, room - length)), 0, -1e30).to(query.dtype)
-    scores = (query.reshape(rows, groups, -1, size) @ key.mT).view(rows, heads, time, room)
-    weights = torch.add(barred, scores, alpha=scaling).softmax(-1)
-    return (weights.view(rows, groups, -1, room) @ value).view(query.shape).transpose(1, 2), None
+
+    def __init__(self, starts: Tensor, lengths: Tensor, decoding: int, counts: list[int]) -> None:
+        self._starts, self._lengths, self._decoding = starts.int(), lengths.int(), decoding
+        self._widest = max(counts, default=0)
+        self._offsets = to_device([0, *accumulate(counts)], starts.device, torch.int32) if counts else None
+        self._decoding_plans: dict[int | None, tuple[Tensor, Tensor, Tensor]] = {}
+
+    @staticmethod
+    def suits(device: torch.device, dtype: torch.dtype, head_size: int) -> bool:
+        if device.type != "cuda" or not torch.version.cuda or dtype == torch.float32:
+            return False
+        recent = torch.cuda.get_device_capability(device) >= (8, 0)
+        return recent and torch.backends.cuda.is_flash_attention_available() and head_size in range(8, 257, 8)
+
+    def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float | None, window: int | None) -> Tensor:
+        rows, kv_heads = self._decoding, len(keys)
+        repeats = query.shape[1] // kv_heads
+        keys, values, outputs = keys.transpose(0, 1), values.transpose(0, 1), []
+
+        def attend(query: Tensor, plan: tuple[Tensor, Tensor, Tensor], widest: int, **options: Any) -> Tensor:
+            offsets, starts, lengths = plan
+            causal = options.pop("causal", False)
+            arguments = (query, keys, values, offsets, starts, widest, len(keys), 0.0, causal, False)
+            return torch.ops.aten._flash_attention_forward(*arguments, scale=scale, seqused_k=lengths, **options)[0]
+
+        if rows:
+            folded = query[:rows].unflatten(1, (kv_heads, repeats)).transpose(1, 2).flatten(0, 1).contiguous()
+            output = attend(folded, self._decoding_plan(repeats, window), repeats)
+            outputs.append(output.unflatten(0, (rows, repeats)).transpose(1, 2).flatten(1, 2))
+        if self._offsets is not None:
+            plan = (self._offsets, self._starts[rows:], self._lengths[rows:])
+            sliding = {"window_size_left": window - 1, "window_size_right": 0} if window else {}
+            outputs.append(attend(query[rows:].contiguous(), plan, self._widest, causal=True, **sliding))
+        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+
+    def _decoding_plan(self, repeats: int, window: int | None) -> tuple[Tensor, Tensor, Tensor]:
+        if window not in self._decoding_plans:
+            rows = self._decoding
+            offsets = torch.arange(0, rows * repeats + 1, repeats, dtype=torch.int32, device=self._starts.device)
+            starts, lengths = self._starts[: rows + 1].clone(), self._lengths[:rows]
+            if window:
+                starts[:rows] += (lengths - window).clamp(min=0)
+                lengths = lengths.clamp(max=window)
+            self._decoding_plans[window] = offsets, starts, lengths
+        return self._decoding_plans[window]
 
 
-AttentionInterface.register(RESERVED_ATTENTION, _reserved_attention)
-AttentionMaskInterface.register(RESERVED_ATTENTION, sdpa_mask)
+_STEP: ContextVar[tuple[Tensor, Tensor, Attention]] = ContextVar("step")
+
+
+@contextmanager
+def packed_attention(config: Any, states: Tensor, slots: Tensor, attention: Attention) -> Iterator[None]:
+    """Within this, the decoder of `config` writes its tokens' keys and values to `slots`, and uses `attention`."""
+    own, token = config._attn_implementation, _STEP.set((states, slots, attention))
+    config._attn_implementation = _NAME
+    try:
+        yield
+    finally:
+        config._attn_implementation = own
+        _STEP.reset(token)
+
+
+def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any) -> tuple[Tensor, None]:
+    """What transformers calls in each layer. query, key and value: (1, heads, tokens, size)."""
+    states, slots, attention = _STEP.get()
+    keys, values = states[module.layer_idx]
+    keys.index_copy_(1, slots, key[0].to(keys.dtype))
+    values.index_copy_(1, slots, value[0].to(keys.dtype))
+    query = query[0].transpose(0, 1).to(keys.dtype)
+    return attention(query, keys, values, options.get("scaling"), options.get("sliding_window"))[None], None
+
+
+AttentionInterface.register(_NAME, _attend)

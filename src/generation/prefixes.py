@@ -1,38 +1,47 @@
-"""The keys and values of recent prompts, so that a question is read once for all its modes."""
+"""Find the prompt in the key-value cache that starts most like a new one."""
 
 from bisect import bisect_left, insort
-from collections import OrderedDict
 from os.path import commonprefix
 
-from torch import Tensor
+from .kv_cache import Extent
 
 Key = tuple[int, ...]  # a prompt's ids; an image's are replaced by a number of its own
 
 
-class Prefixes:
-    """Holds up to `room` positions, and forgets the least recently used prompt first."""
+class PrefixCache:
+    """The prompts of running sequences, and those of finished ones, which are idle until their slots are needed."""
 
-    def __init__(self, room: int) -> None:
-        self._room, self._used = room, 0
-        self._states: OrderedDict[Key, Tensor] = OrderedDict()  # (positions, 2 * layers, heads, size)
-        self._sorted: list[Key] = []
+    def __init__(self) -> None:
+        self.idle: dict[Extent, None] = {}  # the least recently used comes first
+        self.idle_slots = 0
+        self._entries: dict[Extent, tuple[Key, int, Extent]] = {}
+        self._sorted: list[tuple[Key, int, Extent]] = []
+        self._added = 0
 
-    def longest(self, key: Key) -> Tensor | None:
-        """The states of the longest start that `key` shares with a prompt here. In sorted order that is a neighbour."""
-        at = bisect_left(self._sorted, key)
-        shared = [(len(commonprefix([key, other])), other) for other in self._sorted[max(0, at - 1) : at + 1]]
-        length, other = max(shared, default=(0, ()))
-        if not length:
-            return None
-        self._states.move_to_end(other)
-        return self._states[other][:length]
+    def longest(self, key: Key) -> tuple[Extent | None, int]:
+        """The extent that shares the longest start with `key`, and that length. In sorted order it is a neighbour."""
+        index = bisect_left(self._sorted, (key,))
+        best, most = None, 0
+        for other, _, extent in self._sorted[max(0, index - 1) : index + 1]:
+            shared = len(commonprefix([key, other]))
+            if shared > most:
+                best, most = extent, shared
+        if best is not None and best in self.idle:
+            self.idle[best] = self.idle.pop(best)
+        return best, most
 
-    def add(self, key: Key, states: Tensor) -> None:
-        if key not in self._states:
-            self._states[key] = states
-            insort(self._sorted, key)
-            self._used += len(key)
-        while self._used > self._room:
-            oldest, _ = self._states.popitem(last=False)
-            del self._sorted[bisect_left(self._sorted, oldest)]
-            self._used -= len(oldest)
+    def add(self, key: Key, extent: Extent) -> None:
+        self._added += 1  # among equal prompts the oldest comes first, as it has been read furthest
+        self._entries[extent] = (key, self._added, extent)
+        insort(self._sorted, self._entries[extent])
+
+    def retire(self, extent: Extent) -> None:
+        self.idle[extent] = None
+        self.idle_slots += extent.size
+
+    def remove(self, extent: Extent) -> None:
+        if extent in self._entries:
+            del self._sorted[bisect_left(self._sorted, self._entries.pop(extent)[:2])]
+        if extent in self.idle:
+            del self.idle[extent]
+            self.idle_slots -= extent.size

@@ -2,6 +2,8 @@
 
 import gc
 import math
+import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -10,10 +12,16 @@ import psutil
 import torch
 
 from ..errors import InputError
+from .precision import Precision
 
-Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 _QUANTISED_BYTES = 0.7  # a parameter: 4 bits and their scales, with embeddings left in 16
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+# By controller, in versions 2 and 1: the file of the limit, and the key of the memory in use.
+_CGROUP_NAMES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+# These call their linear layers and never read the weights, and they keep no buffer in the checkpoint's precision.
+_HALF_WEIGHTS = ("llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
 
 
 def pick_device(accelerator: str = "auto") -> torch.device:
@@ -35,19 +43,56 @@ def pick_precision(device: torch.device, wanted: Precision | Literal["auto"] = "
 
 
 def memory_of(device: torch.device) -> int:
-    """Bytes that the device has in all, within a container's limit."""
+    """Bytes that the device has in all, within the limits of a container or a Slurm job."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+    return min([psutil.virtual_memory().total, *(limit for limit, _ in _host_limits())])
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that this process can still allocate on the device."""
+    if device.type == "cuda":
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + unused
+    free = [psutil.virtual_memory().available, *(limit - used for limit, used in _host_limits())]
+    if device.type == "mps":
+        free.append(torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())
+    return max(0, min(free))
+
+
+def _host_limits() -> Iterator[tuple[int, int]]:
+    """Each limit on this process's memory, with the bytes that count against it and cannot be reclaimed."""
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
+    if not megabytes:
+        megabytes = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+    if megabytes:
+        yield megabytes << 20, psutil.Process().memory_info().rss
+    if not _OWN_CGROUPS.exists():
+        return
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controller, path = line.split(":", 2)
+        if controller not in _CGROUP_NAMES:
+            continue
+        limit_file, used_key = _CGROUP_NAMES[controller]
+        group = Path(path.lstrip("/"))
+        for folder in (_CGROUPS / controller / one for one in (group, *group.parents)):
+            with suppress(OSError, ValueError, KeyError):  # most groups have no limit
+                statistics = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                yield int((folder / limit_file).read_text()), int(statistics[used_key])
 
 
 def release_memory() -> None:
     """Before a model is loaded: an earlier stage's is held by reference cycles until they are collected."""
     gc.collect()
     torch.cuda.empty_cache()
+
+
+def keeps_half_weights(config: Any, precision: Precision, device: torch.device) -> bool:
+    """Whether generation in float32 can leave a checkpoint's 16-bit weights in 16 bits, which FBGEMM multiplies."""
+    if device.type != "cpu" or precision != "32-true" or getattr(config, "quantization_config", None):
+        return False
+    has_fbgemm = torch.backends.quantized.engine in ("x86", "fbgemm") and torch.cpu._is_avx2_supported()
+    return has_fbgemm and config.model_type in _HALF_WEIGHTS and config.dtype in (torch.bfloat16, torch.float16)
 
 
 def require_fit(
@@ -58,10 +103,12 @@ def require_fit(
     section: str = "model",
     shards: int = 1,
     bits: int | None = None,
+    half_weights: bool = False,
 ) -> None:
     """Refuse a model whose weights and optimizer state alone exceed `memory`, naming an override that fits.
 
     Under FSDP, `shards` devices share the training. Each still holds the whole model to generate.
+    `half_weights` is what `keeps_half_weights` says, for a model that only generates.
     """
     from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoModelForCausalLM, AutoModelForImageTextToText
 
@@ -71,8 +118,12 @@ def require_fit(
             size = kind.from_config(config, trust_remote_code=False).num_parameters()
     except ValueError:
         raise InputError(f"A {config.model_type} model is no causal language model. Change {section}.name.") from None
-    frozen = _QUANTISED_BYTES if bits else DTYPES[precision].itemsize
-    needed = size * max(frozen, 16 / shards * full)  # full: float32 weights, gradients and two moments
+    frozen: float = 2 if half_weights else DTYPES[precision].itemsize
+    if bits:
+        frozen = _QUANTISED_BYTES
+    needed = size * frozen
+    if full:
+        needed = max(needed, size * 16 / shards)  # float32 weights, gradients and two moments
     if needed <= memory:
         return
     lora = "finetune.method=lora optimizer.lr=2e-4 " if full else ""
@@ -86,7 +137,8 @@ def require_fit(
         remedy = f"This would fit: {lora}{section}.bits=4 ({size * _QUANTISED_BYTES / 1e9:.1f} GB)."
     else:
         remedy = f"This would fit: {lora}{section}.name=<a model of up to {room / frozen / 1e9:.1f}B parameters>."
-        remedy += " Or let a server hold it, with teacher.base_url." * (section == "teacher")
+        if section == "teacher":
+            remedy += " Or let a server hold it, with teacher.base_url."
     raise InputError(
         f"{'Fully fine-tuning' if full else 'Loading'} {size / 1e9:.1f}B parameters takes at least "
         f"{needed / 1e9:.1f} GB, and the device has {memory / 1e9:.1f} GB. {remedy}"
