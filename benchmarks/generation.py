@@ -15,10 +15,11 @@ from transformers import GenerationConfig
 
 from cotwise.data.sources import load_splits
 from cotwise.generation.base import Request, complete
+from cotwise.generation.loading import load_for_generation
 from cotwise.generation.local import LocalGenerator
 from cotwise.models.hardware import DTYPES, pick_device, pick_precision
 from cotwise.models.reference import find_model
-from cotwise.models.weights import load_for_generation, load_model
+from cotwise.models.weights import load_model
 from cotwise.pipeline.entry import configure
 
 
@@ -66,7 +67,11 @@ def main() -> None:
     )
     examples, chat = load_splits(config.data, False, graded=False).test[: arguments.questions], source.chat()
     ours, tokens = arguments.only == "cotwise", 0
-    model = (load_for_generation if ours else load_model)(source, DTYPES[pick_precision(device)], device)
+    model = (
+        load_for_generation(source, pick_precision(device), device)
+        if ours
+        else load_model(source, DTYPES[pick_precision(device)], device)
+    )
     engine, start = LocalGenerator(model, chat) if ours else None, time.perf_counter()
     for mode, limit in (("short", config.limits.short), ("long", arguments.long)):
         asked = [config.all_modes[mode].prompt(example) for example in examples]

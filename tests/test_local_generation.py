@@ -1,4 +1,8 @@
+import random
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import islice
 
 import pytest
@@ -7,49 +11,207 @@ from tiny import make_model, make_tokenizer
 
 from cotwise.data.chat import Chat
 from cotwise.data.prompts import Prompt
+from cotwise.errors import InputError
+from cotwise.generation import attention
 from cotwise.generation.base import Request, Sampling, complete
+from cotwise.generation.budget import Budget
 from cotwise.generation.cache import CachedGenerator
 from cotwise.generation.local import LocalGenerator
+from cotwise.generation.runner import _ALSO_PACKED
 from cotwise.generation.settings import GenerationSettings
+from cotwise.generation.streaming import Cancelled, Engine, StreamHandle
 from cotwise.models.architectures import SHARE_PREFIXES
 
 CHAT = Chat(make_tokenizer(), range(5, 380, 9))  # many end tokens, so that rows finish at different steps
+ENDLESS = Chat(make_tokenizer())
 REQUESTS = [
     Request(Prompt.of(text), 12) for text in ("Why?", "What is 1 plus 2 in box 3?", "Repeat 4", "x y z " * 3, "Q")
 ]
+ROOMY = Budget(rows=8, step_tokens=512, slots=8000)
 
 
+@torch.no_grad()
 def by_hand(model, request, chat=CHAT):
-    """Greedy decoding with a whole forward pass for each token: no cache, padding or batch."""
+    """A whole forward pass for each token: no cache, padding or batch."""
     ids, logprobs = chat.prompt(request.prompt), []
+    rng, sampling = random.Random(request.seed), request.sampling
     while len(logprobs) < request.max_tokens and not (logprobs and ids[-1] in chat.stops):
-        with torch.no_grad():
-            best = model(torch.tensor([ids]), use_cache=False).logits[0, -1].log_softmax(0).max(0)
-        ids.append(best.indices.item())
-        logprobs.append(best.values.item())
+        scores = model(torch.tensor([ids]), use_cache=False).logits[0, -1].log_softmax(0)
+        candidates = scores.argsort(descending=True)[: sampling.top_k] if sampling.top_k else range(len(scores))
+        token = scores.argmax()
+        if sampling.temperature:
+            [token] = rng.choices(candidates, (scores[candidates] / sampling.temperature).softmax(0).tolist())
+        ids.append(int(token))
+        logprobs.append(scores[token].item())
     return logprobs
 
 
 def all_logprobs(reply):
-    return [*reply.logprobs, *[reply.end_logprob] * (not reply.cut_off)]
+    return list(reply.logprobs) if reply.cut_off else [*reply.logprobs, reply.end_logprob]
 
 
-@pytest.mark.parametrize("kind", [*SHARE_PREFIXES, "gemma2", "bloom", "lfm2"])
+def check(replies, expected):
+    assert [all_logprobs(reply) for reply in replies] == [pytest.approx(one, abs=1e-4) for one in expected]
+    assert [reply.tokens for reply in replies] == [len(one) for one in expected]
+
+
+def tokens_by_step(model):
+    """A list that gets the number of tokens in each forward pass."""
+    counts = []
+    model.get_input_embeddings().register_forward_hook(lambda _, inputs, output: counts.append(inputs[0].numel()))
+    return counts
+
+
+@cache
+def mixed_work():
+    """Questions on two documents in two modes, greedy and sampled, with their replies by hand."""
+    requests = []
+    for document in ("It is 1 + 2 = 3 " * 5, "Repeat 4 from box 5. " * 4):
+        for number in range(3):
+            sampling = [Sampling(), Sampling(temperature=0.7), Sampling(temperature=1.5, top_k=3 + len(requests))]
+            for mode, limit in (("a", 3), ("b c", 30)):
+                prompt = Prompt.of(f"{document}{number}? {mode}")
+                requests.append(Request(prompt, limit, sampling[number], seed=len(requests)))
+    model = make_model()
+    return requests, [by_hand(model, request, ENDLESS) for request in requests]
+
+
+@pytest.mark.parametrize("kind", [*SHARE_PREFIXES, *_ALSO_PACKED, "gemma2", "bloom", "lfm2"])
 def test_batches_of_one_and_four_equal_plain_forward_passes(kind):
     model = make_model(kind)
     expected = [by_hand(model, request) for request in REQUESTS]
     for batch_size in (1, 4):
-        for reply, logprobs in zip(complete(LocalGenerator(model, CHAT, GenerationSettings(batch_size=batch_size)), REQUESTS), expected, strict=True):
-            assert all_logprobs(reply) == pytest.approx(logprobs, abs=1e-4)
-            assert reply.tokens == len(logprobs)
+        check(complete(LocalGenerator(model, CHAT, GenerationSettings(batch_size=batch_size)), REQUESTS), expected)
 
 
-def test_long_prompts_and_replies_outgrow_the_reserved_cache():
-    model, chat = make_model(), Chat(make_tokenizer())
-    requests = [Request(Prompt.of(f"{index} " * (200 + index)), 70) for index in range(4)]
-    reply = complete(LocalGenerator(model, chat), requests)[0]
-    assert reply.cut_off
-    assert reply.logprobs == pytest.approx(by_hand(model, requests[0], chat), abs=1e-4)
+@pytest.mark.parametrize("gathers", [True, False])
+@pytest.mark.parametrize("kind", ["mistral", "phi3"])
+def test_a_sliding_window_holds_for_prompts_read_in_pieces(kind, gathers, monkeypatch):
+    if not gathers:
+        monkeypatch.setitem(attention._GATHERED_BYTES, "cpu", (0, 0))
+    model = make_model(kind, sliding_window=6)
+    replies = complete(LocalGenerator(model, CHAT, budget=Budget(4, 16, 1000)), REQUESTS)
+    check(replies, [by_hand(model, request) for request in REQUESTS])
+
+
+@pytest.mark.parametrize("slots", [1, 150, 260, 400, 8000])
+@pytest.mark.parametrize(("rows", "step_tokens"), [(3, 16), (12, 200)])
+def test_replies_do_not_depend_on_the_budget(rows, step_tokens, slots, monkeypatch):
+    monkeypatch.setattr("cotwise.generation.scheduler._REPLY_SLOTS", 4)  # so replies outgrow their slots, and move
+    requests, expected = mixed_work()
+    generator = LocalGenerator(make_model(), ENDLESS, budget=Budget(rows, step_tokens, slots))
+    replies = complete(generator, requests)
+    check(replies, expected)
+    longest = max(reply.prompt_tokens + reply.tokens for reply in replies)
+    assert generator.batch._runner.cache.capacity <= max(slots, longest + 8)
+
+
+def test_shared_starts_are_read_once_and_counted_as_cached():
+    requests, _ = mixed_work()
+    model = make_model()
+    steps = tokens_by_step(model)
+    generator = LocalGenerator(model, ENDLESS, budget=ROOMY)
+    replies = complete(generator, requests)
+    computed = sum(reply.prompt_tokens - reply.cached_tokens for reply in replies)
+    assert sum(steps) == computed + sum(reply.tokens - 1 for reply in replies)
+    prompts = [tuple(ENDLESS.prompt(request.prompt)) for request in requests]
+    distinct = len({prompt[:end] for prompt in prompts for end in range(1, len(prompt) + 1)})
+    assert computed < distinct + 4 * len(requests)  # a few shared tokens are not worth a wait
+    [again] = complete(generator, requests[:1])
+    assert again.cached_tokens == again.prompt_tokens - 1
+
+
+def test_the_batch_stays_full_and_prompts_are_tokenized_as_they_are_needed(monkeypatch):
+    model, tokenized, prompt = make_model(), [], CHAT.prompt
+    rows = []
+    model.lm_head.register_forward_hook(lambda _, inputs, output: rows.append(output.shape[1]))
+    monkeypatch.setattr(CHAT, "prompt", lambda asked: tokenized.append(asked) or prompt(asked))
+    stream = LocalGenerator(model, CHAT, budget=ROOMY).generate([Request(Prompt.of(f"{n}"), 12) for n in range(5000)])
+    replies = [reply for _, reply in islice(stream, 60)]
+    assert len({reply.tokens for reply in replies}) > 2
+    assert set(rows[2:]) == {ROOMY.rows}
+    assert len(tokenized) <= 60 + 3 * ROOMY.rows
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_longrope_follows_each_reply_and_not_its_batch(packs, monkeypatch):
+    monkeypatch.setattr("cotwise.generation.local.can_pack", lambda *_, images: packs)
+    model = make_model("phi3_longrope")
+    requests = [Request(Prompt.of("x" * size), 10) for size in (200, 5, 113, 20)]
+    replies = complete(LocalGenerator(model, ENDLESS, budget=Budget(4, 64, 2000)), requests)
+    assert replies[2].prompt_tokens < 128 < replies[2].prompt_tokens + 9
+    check(replies, [by_hand(model, request, ENDLESS) for request in requests])
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_running_out_of_memory_halves_the_batch_and_changes_no_reply(packs, monkeypatch, caplog):
+    monkeypatch.setattr("cotwise.generation.local.can_pack", lambda *_, images: packs)
+    requests, expected = mixed_work()
+    model, passes = make_model(), []
+
+    def fail_late(_, inputs, output):
+        passes.append(output.shape[0] * output.shape[1])
+        if len(passes) > 6 and passes[-1] > 2:
+            raise torch.OutOfMemoryError
+
+    model.lm_head.register_forward_hook(fail_late)
+    check(complete(LocalGenerator(model, ENDLESS, budget=ROOMY), requests), expected)
+    assert "Out of memory" in caplog.text
+
+
+def test_running_out_of_memory_with_one_row_is_an_error():
+    def fail(*_):
+        raise torch.OutOfMemoryError
+
+    model = make_model()
+    hook = model.lm_head.register_forward_hook(fail)
+    generator = LocalGenerator(model, CHAT)
+    with pytest.raises(torch.OutOfMemoryError):
+        complete(generator, REQUESTS)
+    hook.remove()
+    check(complete(generator, REQUESTS[:1]), [by_hand(model, REQUESTS[0])])
+
+
+def test_output_that_is_not_finite_is_an_error():
+    model = make_model()
+    model.lm_head.weight.data[7] = torch.nan
+    with pytest.raises(InputError, match="not finite"):
+        complete(LocalGenerator(model, CHAT), REQUESTS)
+
+
+def test_a_served_request_does_not_wait_for_a_long_prompt():
+    model, ended = make_model(), []
+    steps = tokens_by_step(model)
+    generator = LocalGenerator(model, ENDLESS, budget=Budget(8, 256, 8000))
+    generator.submit(Request(Prompt.of("x" * 1900), 1), ended.append, threading.Event(), lambda: None)
+    generator.step()
+    short = generator.submit(Request(Prompt.of("Why?"), 20), ended.append, threading.Event(), lambda: None)
+    while not ended:
+        generator.step()
+    assert ended == [short]
+    assert sum(steps[1:]) < 600
+
+
+def test_threads_share_the_batch_and_can_cancel():
+    requests, expected = mixed_work()
+    engine = Engine(LocalGenerator(make_model(), ENDLESS, budget=ROOMY))
+    shown, gone = [], threading.Event()
+    with ThreadPoolExecutor(6) as pool:
+        endless = pool.submit(engine.stream, Request(Prompt.of("Why?"), 2000), StreamHandle(gone, lambda _: gone.set()))
+        replies = list(pool.map(lambda request: engine.stream(request, StreamHandle(show=shown.append)), requests))
+    check(replies, expected)
+    assert shown
+    assert isinstance(endless.exception(), Cancelled)
+
+
+def test_an_abandoned_call_leaves_no_work_behind():
+    requests, expected = mixed_work()
+    generator = LocalGenerator(make_model(), ENDLESS, budget=ROOMY)
+    stream = generator.generate(requests)
+    next(stream)
+    stream.close()
+    assert not generator.step()
+    check(complete(generator, requests[:2]), expected[:2])
 
 
 def test_a_checkpoints_generation_config_cannot_change_greedy_output():

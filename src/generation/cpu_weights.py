@@ -25,11 +25,11 @@ def compute_in_float32(model: Any) -> None:
         parameter.data = parameter.data.float()
 
 
-def pack_bfloat16(model: Any) -> None:
+def pack_for_onednn(model: Any) -> None:
     """Otherwise oneDNN lays the weights out for every token, which costs most in small batches."""
     for module in model.get_decoder().modules():
         if type(module) is torch.nn.Linear:
-            _replace(module, _onednn_product(module), torch.bfloat16)
+            _replace(module, _onednn_product(module), module.weight.dtype)
 
 
 def _replace(module: Any, forward: Callable[[Tensor], Tensor], dtype: torch.dtype) -> None:

@@ -12,7 +12,7 @@ from ..models.hardware import DTYPES, keeps_half_weights, pick_precision, releas
 from ..models.precision import Precision
 from ..models.reference import ModelRef
 from ..models.weights import load_model
-from .cpu_weights import compute_in_float32, pack_bfloat16
+from .cpu_weights import compute_in_float32, pack_for_onednn
 from .local import LocalGenerator
 from .settings import GenerationSettings
 
@@ -42,7 +42,7 @@ def load_for_generation(source: ModelRef, precision: Precision, device: torch.de
     model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
     native_bfloat16 = device.type == "cpu" and precision == pick_precision(device) == "bf16-mixed"
     if native_bfloat16 and not source.bits and shares_prefixes(config, 1):  # these only call their linear layers
-        pack_bfloat16(model)
+        pack_for_onednn(model)
     return model
 
 

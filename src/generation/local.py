@@ -36,7 +36,7 @@ class LocalGenerator:
             budget = plan_budget(model.config, model.dtype, model.device.type, free_memory(model.device), settings)
         embedder = ImageEmbedder(model, chat.vision) if chat.vision else None
         self.batch: Batch
-        if can_pack(model.config):
+        if can_pack(model.config, images=bool(chat.vision)):
             axes = len(chat.vision.positions([], None)) if chat.vision else 1
             self.batch = ContinuousBatch(ModelRunner(model, axes, settings.cuda_graphs), embedder, budget, chat.stops)
         else:

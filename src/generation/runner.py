@@ -16,15 +16,20 @@ from .sequence import Sequence
 
 Piece = tuple[Sequence, int]  # a sequence, and how many of its unread tokens a step reads
 
-_ALSO_PACKED = ("gemma3_text",)  # `packed_attention` knows sliding windows, and the model applies its own output layer
+_EXPERTS = ("mixtral", "olmoe", "qwen2_moe", "qwen3_moe")
+# Here sliding windows hold, and the model applies its own output layer. Each entry has a test.
+_ALSO_PACKED = ("gemma3", "gemma3_text", "granite", "olmo3", *_EXPERTS)
 _GRAPH_ROWS = (1, 4, 16, 32, 64, 128, 192, 256, 384, 512, 640, 768, 896, 1024)
 
 
-def can_pack(config: Any) -> bool:
+def can_pack(config: Any, images: bool) -> bool:
     """Whether the model's attention is the plain causal one, over all tokens or a sliding window."""
-    if getattr(config, "use_bidirectional_attention", False) or getattr(config, "attn_logit_softcapping", None):
+    text = config.get_text_config()
+    if getattr(text, "use_bidirectional_attention", False) or getattr(text, "attn_logit_softcapping", None):
         return False
-    return shares_prefixes(config, 1) or config.model_type in _ALSO_PACKED
+    if config.model_type in _EXPERTS and getattr(text, "sliding_window", None):  # not all tell their attention of it
+        return False
+    return shares_prefixes(config, 1) or (config.model_type in _ALSO_PACKED and not images)
 
 
 def rope_switch(config: Any) -> int | None:
@@ -43,9 +48,10 @@ class ModelRunner:
         self._slot_bytes = heads * head_size * model.dtype.itemsize
         self._flash = FlashAttention.suits(self._device, model.dtype, head_size)
         self.rope_switch = rope_switch(model.config)
-        # These read a value from the device in the middle of a pass, which a graph cannot hold.
+        # A graph cannot hold a pass that may read a value from the device.
         dynamic = self.rope_switch or "dynamic" in str(getattr(self._config, "rope_parameters", ""))
-        self.uses_graphs = graphs and self._flash and not dynamic and not getattr(model, "is_quantized", False)
+        irregular = dynamic or model.config.model_type in _EXPERTS or getattr(model, "is_quantized", False)
+        self.uses_graphs = graphs and self._flash and not irregular
         self.reset()
 
     def reset(self) -> None:

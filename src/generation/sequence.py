@@ -47,7 +47,9 @@ class Sequence:
     def append(self, token: int, logprob: float, stops: Collection[int]) -> bool:
         """Returns whether the reply has ended."""
         if not isfinite(logprob):
-            self.error = InputError("The model's output is not finite. Set trainer.precision=32, or lower optimizer.lr.")
+            self.error = InputError(
+                "The model's output is not finite. Set trainer.precision=32, or lower optimizer.lr."
+            )
             return True
         self.tokens.append(token)
         self.logprobs.append(logprob)

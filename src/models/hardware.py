@@ -95,6 +95,17 @@ def keeps_half_weights(config: Any, precision: Precision, device: torch.device) 
     return has_fbgemm and config.model_type in _HALF_WEIGHTS and config.dtype in (torch.bfloat16, torch.float16)
 
 
+def count_parameters(config: Any, section: str = "model") -> int:
+    from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoModelForCausalLM, AutoModelForImageTextToText
+
+    kind = AutoModelForImageTextToText if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING else AutoModelForCausalLM
+    try:
+        with torch.device("meta"):
+            return int(kind.from_config(config, trust_remote_code=False).num_parameters())
+    except ValueError:
+        raise InputError(f"A {config.model_type} model is no causal language model. Change {section}.name.") from None
+
+
 def require_fit(
     config: Any,
     precision: Precision,
@@ -110,14 +121,7 @@ def require_fit(
     Under FSDP, `shards` devices share the training. Each still holds the whole model to generate.
     `half_weights` is what `keeps_half_weights` says, for a model that only generates.
     """
-    from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoModelForCausalLM, AutoModelForImageTextToText
-
-    kind = AutoModelForImageTextToText if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING else AutoModelForCausalLM
-    try:
-        with torch.device("meta"):
-            size = kind.from_config(config, trust_remote_code=False).num_parameters()
-    except ValueError:
-        raise InputError(f"A {config.model_type} model is no causal language model. Change {section}.name.") from None
+    size = count_parameters(config, section)
     frozen: float = 2 if half_weights else DTYPES[precision].itemsize
     if bits:
         frozen = _QUANTISED_BYTES

@@ -1,0 +1,135 @@
+"""The cache's slots, the batch's budget, the machine's limits, and weights that stay in 16 bits."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny import make_model, make_tokenizer
+from transformers import AutoConfig
+
+from cotwise.errors import InputError
+from cotwise.generation.budget import plan_budget
+from cotwise.generation.cpu_weights import pack_for_onednn
+from cotwise.generation.kv_cache import Extent, KVCache
+from cotwise.generation.loading import load_for_generation
+from cotwise.generation.settings import GenerationSettings
+from cotwise.models import hardware
+from cotwise.models.reference import find_model
+from cotwise.models.weights import load_model
+
+CPU = torch.device("cpu")
+SMOLLM2_1_7B = AutoConfig.for_model(
+    "llama", hidden_size=2048, intermediate_size=8192, num_hidden_layers=24, vocab_size=49152, tie_word_embeddings=True
+)
+IDS = torch.arange(140).view(2, 70)
+TINY = make_model().config
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 14)), min_size=20, max_size=50))
+def test_extents_keep_their_contents_however_they_move(changes):
+    cache, extents = KVCache(TINY, torch.float32, CPU), [Extent() for _ in range(6)]
+    cache.grow(40)
+    for index, size in changes:
+        extent = extents[index]
+        if size <= extent.size:
+            cache.release(extent)
+        elif size - extent.size <= cache.free:
+            cache.resize(extent, size)
+            for offset in range(extent.filled, size - 1):
+                cache.states[:, :, :, extent.start + offset] = 100 * index + offset
+            extent.filled = size - 1
+        assert cache.free == 40 - sum(one.size for one in extents)
+        for owner, one in enumerate(extents):
+            held = cache.states[1, 1, 1, one.start : one.start + one.filled, 0]
+            assert held.tolist() == [100 * owner + offset for offset in range(one.filled)]
+
+
+@pytest.mark.parametrize(("free", "cap", "most"), [(20e9, None, 6e9), (3.5e9, None, 2.5e9), (20e9, 1, 1e9)])
+def test_the_cache_takes_most_of_what_it_may_and_no_more(free, cap, most):
+    budget = plan_budget(SMOLLM2_1_7B, torch.float32, "cpu", free, GenerationSettings(memory_gb=cap))
+    assert 0.7 * most < budget.slots * 393_216 < most  # 24 layers of 2048 keys and 2048 values
+
+
+def test_the_settings_cap_the_batch():
+    chosen = GenerationSettings(batch_size=5, batch_tokens=700)
+    budget = plan_budget(SMOLLM2_1_7B, torch.bfloat16, "cuda", 70e9, chosen)
+    assert budget.rows == 5
+    assert budget.slots == 700
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "limit_file", "key"),
+    [
+        ("0::/job/step", "job", "memory.max", "anon"),
+        ("4:memory:/job/step", "memory/job", "memory.limit_in_bytes", "total_rss"),
+    ],
+)
+def test_the_limit_of_an_enclosing_cgroup_holds(line, folder, limit_file, key, tmp_path, monkeypatch):
+    (tmp_path / "own").write_text(f"3:cpuset:/\n{line}\n")
+    for group, limit in ((tmp_path / folder, "5000000"), (tmp_path / folder / "step", "max")):
+        group.mkdir(parents=True)
+        (group / limit_file).write_text(limit + "\n")
+        (group / "memory.stat").write_text(f"{key} 2000000\nfile 2500000\n")
+    monkeypatch.setattr(hardware, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(hardware, "_CGROUPS", tmp_path)
+    assert hardware.memory_of(CPU) == 5_000_000
+    assert hardware.free_memory(CPU) == 3_000_000
+
+
+def test_the_limit_of_a_slurm_job_holds(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "50")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
+    assert hardware.memory_of(CPU) == 100 << 20
+    assert hardware.free_memory(CPU) < 100 << 20
+
+
+def test_half_weights_fit_where_float32_would_not():
+    hardware.require_fit(SMOLLM2_1_7B, "32-true", False, 6 * 10**9, half_weights=True)
+    with pytest.raises(InputError, match=r"6\.8 GB"):
+        hardware.require_fit(SMOLLM2_1_7B, "32-true", False, 6 * 10**9)
+
+
+def saved(model, folder):
+    model.save_pretrained(folder)
+    make_tokenizer().save_pretrained(folder)
+    return find_model(str(folder))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("kind", hardware._HALF_WEIGHTS)
+def test_weights_kept_in_16_bits_give_the_logits_of_float32(kind, tmp_path):
+    model = make_model(kind, tie_word_embeddings=kind == "llama")
+    for name, weight in model.named_parameters():
+        if "bias" in name:
+            weight.normal_()
+    model.model.layers[0].mlp.down_proj.weight.mul_(1e6)  # beyond float16's range, and then far below it
+    model.model.layers[0].post_attention_layernorm.weight.mul_(1e-3)
+    source = saved(model.bfloat16(), tmp_path)
+    if not hardware.keeps_half_weights(source.config(), "32-true", CPU):
+        pytest.skip("This CPU has no FBGEMM")
+    compact = load_for_generation(source, "32-true", CPU)
+    assert compact.lm_head.weight.untyped_storage().nbytes() == 4
+    expected = load_model(source, torch.float32, CPU)(IDS).logits
+    torch.testing.assert_close(compact(IDS).logits, expected, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_float32_weights_are_not_rounded_because_their_config_says_bfloat16(tmp_path):
+    model = make_model()
+    source = saved(model, tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(config.read_text().replace('"float32"', '"bfloat16"'))
+    assert source.config().dtype == torch.bfloat16
+    torch.testing.assert_close(load_for_generation(source, "32-true", CPU)(IDS).logits, model(IDS).logits)
+
+
+@torch.no_grad()
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="This CPU has no oneDNN")
+def test_weights_laid_out_for_onednn_give_the_same_logits():
+    """In float32, which every CPU can lay out: the code is that of bfloat16, and the comparison is closer."""
+    model = make_model("qwen2")
+    expected = model(IDS).logits
+    pack_for_onednn(model)
+    assert model.model.layers[0].mlp.up_proj.weight.untyped_storage().nbytes() <= 4
+    torch.testing.assert_close(model(IDS).logits, expected, atol=1e-4, rtol=0)
