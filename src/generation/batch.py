@@ -3,18 +3,19 @@
 import logging
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 import torch
 
+from ..data.chat import Chat
 from ..models.hardware import release_memory
 from .budget import Budget
 from .sequence import Sequence
 
 
 class Batch(ABC):
-    def __init__(self, budget: Budget, stops: Collection[int]) -> None:
-        self.budget, self._stops = budget, stops
+    def __init__(self, budget: Budget, chat: Chat) -> None:
+        self.budget, self._chat = budget, chat
         self.waiting: deque[Sequence] = deque()
         self.running: dict[Sequence, None] = {}  # the oldest comes first
 
@@ -59,7 +60,7 @@ class Batch(ABC):
 
     def _append(self, sequences: list[Sequence], chosen: list[tuple[int, float]]) -> None:
         for sequence, (token, logprob) in zip(sequences, chosen, strict=True):
-            if sequence.append(token, logprob, self._stops):
+            if sequence.append(token, logprob, self._chat.stops):
                 self._end(sequence, sequence.error)
 
     def _end(self, sequence: Sequence, error: Exception | None = None) -> None:

@@ -31,16 +31,16 @@ class LocalGenerator:
     ) -> None:
         settings = settings or GenerationSettings()
         self.chat, self._window = chat, context_window(model.config)
-        model.eval()
+        self._model = model.eval()
         if budget is None:
             budget = plan_budget(model.config, model.dtype, model.device.type, free_memory(model.device), settings)
         embedder = ImageEmbedder(model, chat.vision) if chat.vision else None
         self.batch: Batch
         if can_pack(model.config, images=bool(chat.vision)):
             axes = len(chat.vision.positions([], None)) if chat.vision else 1
-            self.batch = ContinuousBatch(ModelRunner(model, axes, settings.cuda_graphs), embedder, budget, chat.stops)
+            self.batch = ContinuousBatch(ModelRunner(model, axes, settings.cuda_graphs), embedder, budget, chat)
         else:
-            self.batch = PaddedBatch(model, embedder, chat.end, budget, chat.stops)
+            self.batch = PaddedBatch(model, embedder, budget, chat)
         self._arrived: deque[Sequence] = deque()
         self._stepping = threading.Lock()
 

@@ -1,13 +1,14 @@
 """A batch for any architecture: left-padded rows in the model's own cache. None joins until all have ended."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+from ..data.chat import Chat
 from ..models.reference import context_window
 from ..models.vision import ImageEmbedder
 from .batch import Batch
@@ -18,11 +19,9 @@ from .sequence import Sequence
 
 
 class PaddedBatch(Batch):
-    def __init__(
-        self, model: Any, embedder: ImageEmbedder | None, filler: int, budget: Budget, stops: Collection[int]
-    ) -> None:
-        super().__init__(budget, stops)
-        self._model, self._embedder, self._filler = model, embedder, filler
+    def __init__(self, model: Any, embedder: ImageEmbedder | None, budget: Budget, chat: Chat) -> None:
+        super().__init__(budget, chat)
+        self._model, self._embedder = model, embedder
         self._accepts = inspect.signature(model.forward).parameters
         self._cache_name = next((n for n in ("cache", "cache_params") if n in self._accepts), "past_key_values")
         self._rope_switch = rope_switch(model.config)
@@ -68,7 +67,7 @@ class PaddedBatch(Batch):
         self._rows = list(self.running)
         self._cache = DynamicCache(config=self._model.config)
         self._columns = max(len(row.tokens) for row in self._rows)
-        padded = [[self._filler] * (self._columns - len(row.tokens)) + row.tokens for row in self._rows]
+        padded = [[self._chat.end] * (self._columns - len(row.tokens)) + row.tokens for row in self._rows]
         ids = to_device(padded, self._model.device)
         if self._embedder and (image := self._rows[0].request.prompt.image):
             return self._forward(ids, self._columns, **self._embedder.inputs(ids, image))

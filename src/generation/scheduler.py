@@ -1,10 +1,11 @@
 """The continuous batch: at every step sequences may join it, read a piece of their prompt, or grow by a token."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from itertools import islice
 
 import torch
 
+from ..data.chat import Chat
 from ..models.vision import ImageEmbedder
 from .batch import Batch
 from .budget import Budget
@@ -20,10 +21,8 @@ _READERS = 8  # so many long prompts may be read side by side
 
 
 class ContinuousBatch(Batch):
-    def __init__(
-        self, runner: ModelRunner, embedder: ImageEmbedder | None, budget: Budget, stops: Collection[int]
-    ) -> None:
-        super().__init__(budget, stops)
+    def __init__(self, runner: ModelRunner, embedder: ImageEmbedder | None, budget: Budget, chat: Chat) -> None:
+        super().__init__(budget, chat)
         self._runner, self._embedder = runner, embedder
         self._prefixes = PrefixCache()
         self._steps = 0
