@@ -6,6 +6,8 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from cotwise.generation.server_requests import PROBE
+
 
 def completion(text="3", tokens=("3",), finish="stop", logprobs=True, **message):
     content = [{"token": token, "logprob": -0.25 * (index + 1)} for index, token in enumerate(tokens)]
@@ -18,15 +20,36 @@ def refusal(status, message, headers=None):
     return status, {"error": {"message": message}}, headers or {}
 
 
+def is_probe(body):
+    return str(body["messages"][0]["content"]).startswith(PROBE)
+
+
+def sound_probe_reply(body):
+    """From a server that thinks when it is asked to."""
+    effort = body.get("reasoning_effort")
+    if effort in ("low", "medium", "high") or body.get("chat_template_kwargs", {}).get("enable_thinking"):
+        return completion("3", reasoning=f"With {effort} effort.")
+    return completion("3")
+
+
 @contextmanager
-def serving(respond):
-    """Yields the server, with `.url`, and `.seen`: each request's body, with its Authorization header."""
+def serving(respond, with_probes=False):
+    """Yields the server, with `.url`, and `.seen`: each request's body, with its Authorization header.
+
+    The client's probes get a sound reply and stay out of `.seen`, unless `with_probes` hands them to `respond` too.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.seen.append(body | {"authorization": self.headers["Authorization"]})
-            status, payload, headers = (*respond(body), {})[:3]
+            if not self.path.endswith("/chat/completions"):
+                return self.send_error(404)
+            if is_probe(body) and not with_probes:
+                response = sound_probe_reply(body)
+            else:
+                server.seen.append(body | {"authorization": self.headers["Authorization"]})
+                response = respond(body)
+            status, payload, headers = (*response, {})[:3]
             if status == 200 and body.get("stream"):
                 return self.stream(payload)
             data = json.dumps(payload).encode()

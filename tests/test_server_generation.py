@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 from conftest import report_of
-from mock_server import completion, refusal, serving
+from mock_server import completion, is_probe, refusal, serving
 from tiny import questions, write_jsonl
 
 from cotwise import Reasoner
@@ -16,7 +16,6 @@ from cotwise.errors import InputError
 from cotwise.generation.base import Request, complete
 from cotwise.generation.cache import CachedGenerator
 from cotwise.generation.server import ServerGenerator, ServerSettings
-from cotwise.grading.answers import read_answer, reasoning_of
 
 REQUESTS = [Request(Prompt.of(f"q{index}"), 5) for index in range(12)]
 KEY = "sk-test-0123456789abcdef"
@@ -28,6 +27,10 @@ def client(server, need_logprobs=True, **settings):
 
 def question(body):
     return body["messages"][-1]["content"]
+
+
+def text_part(text):
+    return {"type": "text", "text": text}
 
 
 def echo(body):
@@ -58,15 +61,28 @@ def test_the_end_tokens_logprob_is_stored_apart(tokens, end):
     "message",
     [
         {"text": "3", "reasoning": "Add 1 and 2."},
-        {"text": "3", "reasoning_content": "Add 1 and 2."},
+        {"text": "\n\n3", "reasoning_content": "\nAdd 1 and 2.\n"},
+        {"text": "3", "reasoning_details": [{"type": "reasoning.text", "text": "Add 1 and 2."}]},
+        {"text": [{"type": "thinking", "thinking": [text_part("Add 1 and 2.")]}, text_part("3")]},
         {"text": "<think>Add 1 and 2.</think>3"},
         {"text": "Add 1 and 2.\n</think>\n3"},
+        {"text": "[THINK]Add 1 and 2.[/THINK]3"},
+        {"text": "<thought>Add 1 and 2.</thought>3"},
+        {"text": "<|channel>thought\nAdd 1 and 2.<channel|>3"},
+        {"text": "<|channel|>analysis<|message|>Add 1 and 2.<|end|><|start|>assistant<|channel|>final<|message|>3"},
+        {"text": "analysisAdd 1 and 2.assistantfinal3"},
     ],
 )
 def test_reasoning_is_kept_however_the_server_sends_it(message):
     with serving(lambda _: completion(**message)) as server:
-        (reply,) = complete(client(server), REQUESTS[:1])
-    assert (reasoning_of(reply.text), read_answer(reply.text, "number").answer) == ("Add 1 and 2.\n3", "3")
+        (reply,) = complete(client(server), [Request(Prompt.of("q", think=True), 5)])
+    assert reply.text == "<think>\nAdd 1 and 2.\n</think>\n\n3"
+
+
+def test_a_thought_that_the_limit_cuts_stays_open():
+    with serving(lambda _: completion(None, finish="length", reasoning="Add 1")) as server:
+        (reply,) = complete(client(server), [Request(Prompt.of("q", think=True), 5)])
+    assert reply.text == "<think>\nAdd 1"
 
 
 @pytest.mark.parametrize("knows", ["max_tokens", "max_completion_tokens"])
@@ -78,28 +94,30 @@ def test_the_limit_holds_on_servers_that_know_one_name_for_it(knows, strict):
             return refusal(400, f"Unsupported parameter: '{unknown[0]}'. Use '{knows}' instead.")
         return completion("x", ["x"] * body.get(knows, 99), "length")
 
-    with serving(respond) as server:
+    with serving(respond, with_probes=True) as server:
         replies = complete(client(server), REQUESTS)
-    assert {(reply.tokens, reply.cut_off) for reply in replies} == {(5, True)}
-    assert len(server.seen) <= len(REQUESTS) + 4
+    assert {reply.tokens for reply in replies} == {5}
+    assert all(reply.cut_off for reply in replies)
+    assert len([body for body in server.seen if not is_probe(body)]) == len(REQUESTS)
 
 
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (completion("x", ["x"] * 99), "ignored the limit of 5"),
+        (completion("x", ["x"] * 99), "ignored the limit of 32"),
         (completion(logprobs=False), "no log-probabilities.*router=none"),
-        (refusal(400, "logprobs is not supported"), "no log-probabilities"),
-        ((200, {"error": "busy"}), "no chat completion"),
-        (completion(finish="abort"), "gave a reply up"),
+        ((200, {"status": "fine"}), "no chat completion"),
+        ((200, "<html>"), "no chat completion"),
+        (refusal(400, "Bad request"), r"Check model\.name, model\.request"),
+        (refusal(402, "Insufficient Balance"), "Add credit"),
         (refusal(400, "max_tokens exceeds the context length"), "context length"),
         (refusal(404, "no such model"), r"Check model\.name"),
     ],
 )
-def test_an_unfit_server_is_refused_after_one_request(answer, message):
-    with serving(lambda _: answer) as server, pytest.raises(InputError, match=message):
+def test_an_unfit_server_is_refused_after_one_probe(answer, message):
+    with serving(lambda _: answer, with_probes=True) as server, pytest.raises(InputError, match=message):
         complete(client(server), REQUESTS)
-    assert len(server.seen) == 1
+    assert [is_probe(body) for body in server.seen] == [True]
 
 
 @pytest.mark.parametrize("when", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
@@ -130,7 +148,7 @@ def test_retries_are_bounded_and_what_arrived_is_kept(tmp_path):
 
 
 def test_spending_stops_before_the_cap():
-    with serving(echo) as server, pytest.raises(InputError, match=r"model\.max_spend=300"):
+    with serving(echo, with_probes=True) as server, pytest.raises(InputError, match=r"model\.max_spend=300"):
         complete(client(server, max_spend=300), REQUESTS)
     assert 100 < 21 * len(server.seen) <= 300
 
@@ -172,7 +190,7 @@ def test_a_prompt_that_is_too_long_for_the_server_can_be_left_out(run, remote, t
     with serving(
         lambda b: refusal(400, "maximum context length") if len(question(b)) > 900 else completion()
     ) as server:
-        with pytest.raises(InputError, match=r"limits\.prompt to leave out prompts like 'long long"):
+        with pytest.raises(InputError, match=r"limits\.prompt to leave out the longest"):
             run(*remote, f"model.base_url={server.url}")
         counts = report_of(run(*remote, f"model.base_url={server.url}", "limits.prompt=100"))["counts"]
     assert counts["calibration rows"] + counts["test rows"] == 20

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic_core import to_jsonable_python
 from tqdm import tqdm
@@ -20,6 +20,15 @@ from .completions import are_placeholders, is_routed_on, split_thought
 
 FORMAT = 1
 Notes = dict[str, str]  # sentences about one reply, by their subject
+
+
+@runtime_checkable
+class Remote(Protocol):
+    """A generator whose replies may fail, or need a note."""
+
+    def notes(self, request: Request, reply: Reply) -> Notes: ...
+
+    def check_failures(self, failed: int, asked: int) -> None: ...
 
 
 def _key(request: Request) -> str:
@@ -59,6 +68,7 @@ class CachedGenerator:
         self._places: defaultdict[str, list[tuple[Path, int]]] = defaultdict(list)
         self._reused: set[str] = set()
         self._notes: set[str] = set()
+        self._asked, self._failed = 0, 0  # stored replies count as asked, or a rerun would see nothing but failures
 
     @cached_property
     def _generator(self) -> Generator:
@@ -82,6 +92,7 @@ class CachedGenerator:
         wanted: defaultdict[str, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             wanted[_key(request)].append(index)
+        self._asked += len(wanted)
         for key, path, reply, notes in self._stored(list(wanted)):
             if key not in wanted or not self._is_usable(requests[wanted[key][0]], reply, notes):
                 continue
@@ -102,15 +113,18 @@ class CachedGenerator:
             self._bar = tqdm(desc=self._label, total=self._expected, initial=self._done, unit="reply")
         for position, reply in replies:
             self._store(keys[position], missing[position], reply)
+            if reply.failed and isinstance(self._generator, Remote):
+                self._failed += 1
+                self._generator.check_failures(self._failed, self._asked)
             self._advance(1)
             for index in wanted[keys[position]]:
                 yield index, reply
 
     def _store(self, key: str, request: Request, reply: Reply) -> None:
-        """A generator's `notes(request)` are kept with the reply, so that a rerun can repeat them."""
+        """A server's notes are kept with the reply, so that a rerun can repeat them."""
         record = reply.to_dict()
-        if hasattr(self._generator, "notes"):
-            record["notes"] = self._generator.notes(request)
+        if isinstance(self._generator, Remote):
+            record["notes"] = self._generator.notes(request, reply)
             self._notes.update(record["notes"].values())
         path = self._file.with_suffix(".failed") if reply.failed else self._file
         with path.open("a", encoding="utf-8") as file:
@@ -127,7 +141,7 @@ class CachedGenerator:
                 return False
             if self._server and notes is None and are_placeholders(reply.logprobs):
                 return False
-        if self._server and not (self._allow_thinking or request.prompt.think or request.prompt.begun):
+        if self._server and is_routed_on(request) and not self._allow_thinking:
             thought, _ = split_thought(reply.text or "")
             return not thought and "thinking" not in (notes or {})
         return True

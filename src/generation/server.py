@@ -1,221 +1,122 @@
 """Generation through an OpenAI-compatible server: vLLM, llama.cpp, Ollama or a hosted API."""
 
-import io
-import os
-import re
-from base64 import b64encode
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any
+from dataclasses import replace
 
-from ..data.images import ImageRef
-from ..data.prompts import Prompt
 from ..data.trials import Reply
-from ..errors import InputError
+from ..storage import digest
 from .base import Request
-from .completions import assemble, text_of
+from .completions import NO_LOGPROB, is_routed_on
+from .server_calls import Caller, kind_of
+from .server_errors import ServerError, TooLong, Unreachable
+from .server_probe import probe
+from .server_requests import most_prompt_tokens
 from .server_settings import ServerSettings
 from .streaming import StreamHandle
 
-# Parameters that some servers need and others refuse, in the order in which we give them up.
-_OPTIONAL = ("chat_template_kwargs", "repetition_penalty", "repeat_penalty", "seed", "logprobs", "top_logprobs")
-_LIMITS = ("max_tokens", "max_completion_tokens")
-_TOO_LONG = re.compile(r"context|too large", re.IGNORECASE)
-_IMAGE_TOKENS = 50_000  # allowed for an image: small hosted models bill tens of thousands
-_TEMPLATE_TOKENS = 128  # allowed for a chat template, in the bound on a prompt's cost
+__all__ = ["ServerGenerator", "ServerSettings", "TooLong", "most_prompt_tokens"]
 
-
-class TooLong(InputError):
-    """The server's context cannot hold the request."""
+_FEW_FAILURES = 5  # so many never stop a run, however small
 
 
 class ServerGenerator:
     """`section` is where these settings stand in the config, for messages."""
 
     def __init__(self, model: str, settings: ServerSettings, need_logprobs: bool, section: str = "model") -> None:
-        import openai
-
-        self._section = section
-        self._model, self._settings, self._need_logprobs = model, settings, need_logprobs
-        # Always pass a key, or the client would send OPENAI_API_KEY to whatever server this is.
-        self._key = os.environ.get(settings.api_key_env, "").strip() or "no-key-given"
-        self._client = openai.OpenAI(
-            base_url=settings.base_url, api_key=self._key, max_retries=settings.max_retries, timeout=settings.timeout
-        )
-        self._refused: set[str] = set()
-        self._spent = 0
-        self._width = 1  # the first request goes alone, to learn what the server accepts
+        self._settings, self._section = settings, section
+        self._caller = Caller(model, settings, need_logprobs, section)
+        self._probed: set[str] = set()
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        self._probe_new_kinds(requests)
         waiting = deque(enumerate(requests))
-        flying: dict[Future[Reply], tuple[int, int]] = {}  # each call's index, and the most that it can cost
+        running: dict[Future[Reply], int] = {}
         failure: BaseException | None = None
+        width = 1  # the first request goes alone, as its reply may show a fault that the probe's did not
         with ThreadPoolExecutor(self._settings.concurrency) as pool:
-            while flying or (waiting and not failure):
-                while waiting and not failure and len(flying) < self._width:
-                    most = most_prompt_tokens(waiting[0][1].prompt) + waiting[0][1].max_tokens
-                    if self._spent + most + sum(cost for _, cost in flying.values()) > (
-                        self._settings.max_spend or 1e99
-                    ):
-                        failure = None if flying else self._over_budget(len(waiting))
-                        break
+            while running or (waiting and not failure):
+                while waiting and not failure and len(running) < width:
                     index, request = waiting.popleft()
-                    flying[pool.submit(self.stream, request)] = (index, most)
+                    running[pool.submit(self.stream, request)] = index
                 try:
-                    finished = wait(flying, return_when=FIRST_COMPLETED).done
+                    finished = wait(running, return_when=FIRST_COMPLETED).done
                 except KeyboardInterrupt as interrupt:
                     if failure:
                         raise
                     failure = interrupt
                     continue
                 for future in finished:  # after a failure too: replies under way are paid for
-                    index, most = flying.pop(future)
+                    index = running.pop(future)
                     if error := future.exception():
                         failure = failure or error
                         continue
-                    reply = future.result()
-                    self._spent += most if reply.prompt_tokens is None else reply.prompt_tokens + reply.tokens
-                    self._width = self._settings.concurrency
-                    yield index, reply
+                    width = self._settings.concurrency
+                    yield index, future.result()
         if failure:
             raise failure
 
-    def _over_budget(self, left: int) -> InputError:
-        return InputError(
-            f"Stopped at {self._spent} tokens with {left} requests of this mode to go: the next could pass "
-            f"{self._section}.max_spend={self._settings.max_spend}. Replies so far are kept; run again, or raise it."
-        )
+    def stream(self, request: Request, handle: StreamHandle | None = None) -> Reply:
+        """The reply is streamed if the handle shows it. llama.cpp's stream lacks the end token's log-probability."""
+        completion = self._caller.call(request, handle)
+        if any(value <= NO_LOGPROB for value in completion.logprobs):  # a sampled token was too rare to get one
+            needed = self._caller.need_logprobs and is_routed_on(request)
+            completion = replace(completion, entries=(), finish="empty" if needed else completion.finish)
+        return completion.reply()
 
     def sole_model(self) -> str:
         """The name of the one model that the server holds."""
-        import openai
-
         try:
-            names = [model.id for model in self._client.models.list()]
-        except (openai.OpenAIError, AttributeError, TypeError) as error:
-            raise self._failure(f"lists no models ({error})", "Check --base-url, or give --upstream-model") from None
+            names = self._caller.client.model_names()
+        except (ServerError, Unreachable) as error:
+            remedy = "Check --base-url and the key, or give --upstream-model"
+            raise self._caller.failure(f"lists no models ({error})", remedy) from None
         if len(names) != 1:
-            raise self._failure(f"holds {names}", "Name the bundle's model with --upstream-model")
+            raise self._caller.failure(f"holds {names}", "Name the bundle's model with --upstream-model")
         return names[0]
 
-    def stream(self, request: Request, handle: StreamHandle | None = None) -> Reply:
-        """With a watcher a reasoned reply is streamed, and closing the stream stops the server's work.
-
-        One that a router reads is not: llama.cpp's stream leaves out the end token's log-probability.
-        """
-        import openai
-
-        messages: list[Any] = request.prompt.as_chat(request.prompt.image and _image_part(request.prompt.image))
-        if request.prompt.cue:  # not every server can continue a reply, so the cue is a turn of its own
-            messages += [
-                {"role": "assistant", "content": request.prompt.begun},
-                {"role": "user", "content": f"{request.prompt.cue} (complete this, and add nothing)"},
-            ]
-        while True:
-            body = self._parameters(request)
-            try:
-                if handle and request.prompt.think:
-                    with self._client.chat.completions.create(
-                        model=self._model,
-                        messages=messages,
-                        extra_body=body,
-                        stream=True,
-                        stream_options={"include_usage": True},
-                    ) as chunks:
-                        return self._reply(assemble((c.to_dict(warnings=False) for c in chunks), handle), request)
-                raw = self._client.chat.completions.with_raw_response.create(
-                    model=self._model, messages=messages, extra_body=body
-                )
-                return self._reply(raw.http_response.json(), request)
-            except openai.APIStatusError as error:
-                if not (error.status_code in (400, 422) and self._give_up_one(body, error.message)):
-                    too_long = error.status_code in (400, 413) and bool(_TOO_LONG.search(error.message))
-                    failure = self._failure(
-                        f"answered {error.message}", self._advice(error.status_code, too_long, request)
-                    )
-                    raise (TooLong(*failure.args) if too_long else failure) from None
-            except openai.APIConnectionError as error:
-                advice = "Check model.base_url and model.timeout; replies so far are kept"
-                raise self._failure(f"did not answer ({error.message})", advice) from None
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
-                raise self._failure(f"sent no chat completion ({error!r})", "Check model.base_url") from None
-
-    def _advice(self, status: int, too_long: bool, request: Request) -> str:
-        if too_long:
-            longest = "limits.long" if self._section == "model" else "teacher.max_tokens"
-            return f"Lower {longest}, or limits.prompt to leave out prompts like {request.prompt.texts[-1][:40]!r}"
-        remedies = {401: f"Put its key in {self._settings.api_key_env}", 404: "Check model.name and model.base_url"}
-        return remedies.get(status, "Replies so far are kept; the same command continues")
-
-    def _parameters(self, request: Request) -> dict[str, Any]:
-        body: dict[str, Any] = dict.fromkeys(_LIMITS, request.max_tokens) | {
-            "temperature": request.sampling.temperature,
-            "logprobs": True,
-            "top_logprobs": 1,
-            "chat_template_kwargs": {"enable_thinking": request.prompt.think},
-            "repetition_penalty": 1.0,  # vLLM and llama.cpp may default to a penalty, under these two names
-            "repeat_penalty": 1.0,
-        }
+    def notes(self, request: Request, reply: Reply) -> dict[str, str]:
+        """How the reply may differ from what was asked for, in sentences for the report."""
+        caller, server, notes = self._caller, f"The {self._section}'s server", {}
+        if reply.failed:
+            if caller.first_refusal:
+                notes["failure"] = f"{server} gave no reply to some requests; to one it said {caller.first_refusal}."
+            return notes
+        dialect = caller.dialect(request)
+        when = "with thinking on" if dialect.think else "with thinking off"
+        matter = ["temperature", "logprobs"]
         if request.sampling.temperature:
-            body |= {"seed": request.seed, "top_p": 1.0} | request.sampling.model_dump(exclude_none=True)
-        return {name: value for name, value in body.items() if name not in self._refused}
+            matter += ["top_p", "seed", "top_k", "min_p"]
+        if refused := [name for name in matter if name in dialect.refused]:
+            notes["refused"] = f"{server} refused these {when}, so they were not sent: {', '.join(refused)}."
+        if dialect.settled and not dialect.think:
+            where = "when asked for its final answer" if request.prompt.begun else "where it was asked not to"
+            notes["thinking"] = f"{server} thinks {where}. Those tokens are counted."
+        if request.prompt.cue and self._settings.prefill is not None and not dialect.prefill:
+            notes["prefill"] = f"{server} refused to continue a begun reply, so it was asked in words."
+        if problem := caller.false_logprobs.get(kind_of(request)):
+            notes["logprobs"] = f"{server} {problem}, so none were kept."
+        if caller.ollama and (lines := caller.ollama.own_decoding(request)):
+            notes["decoding"] = (
+                f"{server} is Ollama, which decodes with its Modelfile's penalty and top_k, not the request's. "
+                f"To decode as a local model does, add to that file: {'; '.join(lines)}."
+            )
+        return notes
 
-    def _give_up_one(self, sent: dict[str, Any], complaint: str) -> bool:
-        """Stop sending a parameter that the server names in its refusal. One of the two limits always stays."""
-        too_long = _TOO_LONG.search(complaint)
-        for name in (*_OPTIONAL, *(_LIMITS if sent.keys() >= set(_LIMITS) and not too_long else ())):
-            if name in sent and re.search(rf"(?<!Use ')\b{name}\b", complaint):
-                if name == "logprobs" and self._need_logprobs:
-                    raise self._no_logprobs()
-                self._refused |= {name, "top_logprobs"} if name == "logprobs" else {name}
-                return True
-        return False
+    def check_failures(self, failed: int, asked: int) -> None:
+        """Leaving out many questions would bias the result."""
+        if failed > max(_FEW_FAILURES, self._settings.max_failed * asked):
+            said = f" (it said {self._caller.first_refusal})" if self._caller.first_refusal else ""
+            raise self._caller.failure(
+                f"refused or left empty {failed} of {asked} requests{said}",
+                f"Other replies are kept. To leave those questions out, raise model.max_failed from "
+                f"{self._settings.max_failed}",
+            )
 
-    def _reply(self, completion: dict[str, Any], request: Request) -> Reply:
-        choice, usage = completion["choices"][0], completion.get("usage") or {}
-        text, finish = text_of(choice["message"]), choice.get("finish_reason")
-        entries = list((choice.get("logprobs") or {}).get("content") or ())
-        tokens = usage.get("completion_tokens") or len(entries)
-        if text and not entries and self._need_logprobs:
-            raise self._no_logprobs()
-        if finish in ("error", "abort") or (text and not tokens):
-            raise self._failure("gave a reply up, or sent no token counts", "Check its log; replies so far are kept")
-        if tokens > request.max_tokens + 1:  # some count the end token on top
-            raise self._failure(f"ignored the limit of {request.max_tokens} tokens", "Update it, or use another")
-        if finish == "content_filter" or (not finish and tokens >= request.max_tokens):
-            finish = "length"
-        ended = finish != "length" and entries and _is_end_token(entries[-1]["token"], text)
-        end = float(entries.pop()["logprob"]) if ended else None
-        logprobs = [float(entry["logprob"]) for entry in entries] if entries or not text else None
-        return Reply(tokens, text, logprobs, end, usage.get("prompt_tokens"), finish or "stop")
-
-    def _no_logprobs(self) -> InputError:
-        return self._failure(
-            "gives no log-probabilities, which routers and signatures read",
-            "Use one that does (vLLM, llama.cpp), or compare the modes alone with router=none 'modes=[short,long]'",
-        )
-
-    def _failure(self, problem: str, remedy: str) -> InputError:
-        problem = problem.replace(self._key, "***")[:400]  # servers echo a wrong key
-        remedy = re.sub(r"\bmodel(?=\.\w)", self._section, remedy)
-        return InputError(f"The server at {self._settings.base_url} {problem}. {remedy}.")
-
-
-def _image_part(picture: ImageRef) -> dict[str, Any]:
-    """The pixels that a local model would get, without the file's name or metadata."""
-    image = picture.load()
-    image.info.clear()
-    image.save(png := io.BytesIO(), "PNG")
-    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"}}
-
-
-def most_prompt_tokens(prompt: Prompt) -> int:
-    """No tokenizer makes more tokens than bytes."""
-    text = sum(len(text.encode()) + 8 for text in (*prompt.texts, prompt.begun, prompt.cue))
-    return text + _TEMPLATE_TOKENS + _IMAGE_TOKENS * bool(prompt.image)
-
-
-def _is_end_token(token: str, text: str) -> bool:
-    """llama.cpp lists the end token as "", vLLM by its name, and others not at all."""
-    return not token or (bool(re.fullmatch(r"<.+>", token)) and not text.endswith(token))
+    def _probe_new_kinds(self, requests: Sequence[Request]) -> None:
+        kinds = {digest(kind_of(one), one.sampling, one.parameters): one for one in requests}
+        for kind, request in kinds.items():
+            if kind not in self._probed:
+                probe(self._caller, request)
+                self._probed.add(kind)

@@ -1,0 +1,9 @@
+# https://api-docs.deepseek.com/guides/thinking_mode
+name: deepseek-flash
+base_url: https://api.deepseek.com/beta # Only this address continues a begun reply
+api_key_env: DEEPSEEK_API_KEY
+max_spend: 2000000
+think_off: [{ thinking: { type: disabled } }]
+think_on: [{ thinking: { type: enabled } }]
+think_effort: [{ thinking: { type: enabled }, reasoning_effort: "{effort}" }]
+prefill: { message: { prefix: true } }

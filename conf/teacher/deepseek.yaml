@@ -1,0 +1,2 @@
+defaults:
+  - /model/deepseek@_here_

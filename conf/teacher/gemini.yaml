@@ -1,0 +1,2 @@
+defaults:
+  - /model/gemini@_here_

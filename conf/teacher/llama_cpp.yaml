@@ -1,0 +1,2 @@
+defaults:
+  - /model/llama_cpp@_here_

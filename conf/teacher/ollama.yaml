@@ -1,0 +1,2 @@
+defaults:
+  - /model/ollama@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /model/openrouter@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /model/vllm@_here_
