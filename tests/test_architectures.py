@@ -90,8 +90,8 @@ def check_generation(tuned, reference):
 
 
 @torch.no_grad()
-def check_export(tuned, reference, modes, folder):
-    save_merged(tuned, modes, torch.float32, folder)
+def check_export(tuned, reference, folder):
+    save_merged(tuned, torch.float32, folder)
     ids = torch.arange(40)[None]
     expected = reference(input_ids=ids).logits
     exported = AutoModelForCausalLM.from_pretrained(folder)
@@ -101,10 +101,10 @@ def check_export(tuned, reference, modes, folder):
 
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)
-def test_it_trains_generates_and_exports(kind, modes, tmp_path):
+def test_it_trains_generates_and_exports(kind, tmp_path):
     source = with_vision(find_model(str(save_model(tmp_path / "base", kind))), images=False)
     tuned = train_one_step(source, tmp_path / "run")
     check_training(tuned)
     reference = with_peft(tuned)
     check_generation(tuned, reference)
-    check_export(tuned, reference, modes, tmp_path / "export")
+    check_export(tuned, reference, tmp_path / "export")

@@ -9,15 +9,19 @@ import pytest
 import torch
 from conftest import report_of
 from mock_server import completion, refusal, serving
-from peft import PeftModel
-from tiny import make_model, save_model, write_jsonl
-from transformers import AutoModelForCausalLM
+from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors.torch import load_file
+from tiny import CHATML, make_model, make_tokenizer, save_model, write_jsonl
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from cotwise import InputError, Reasoner
 from cotwise.cli import main
+from cotwise.data.example import Message
+from cotwise.data.prompts import Prompt
 from cotwise.data.trials import read_trials
 from cotwise.models.reference import ModelRef, find_model
-from cotwise.serve.export import export
+from cotwise.models.weights import load_model
+from cotwise.serve.export import export, save_merged
 
 
 def test_an_export_has_the_adapters_logits_and_works_elsewhere_without_its_base(run, small, tmp_path):
@@ -31,11 +35,9 @@ def test_an_export_has_the_adapters_logits_and_works_elsewhere_without_its_base(
     torch.testing.assert_close(AutoModelForCausalLM.from_pretrained(out)(ids).logits, adapted, atol=1e-4, rtol=0)
     assert not torch.allclose(make_model()(ids).logits, adapted, atol=0.1)
     answer = Reasoner.load(out).answer("What is 1 plus 2?")
-    assert (answer.text, answer.mode, answer.confidence) == (
-        expected.text,
-        expected.mode,
-        pytest.approx(expected.confidence),
-    )
+    assert answer.text == expected.text
+    assert answer.mode == expected.mode
+    assert answer.confidence == pytest.approx(expected.confidence)
     card, long = (out / "README.md").read_text(), report_of(folder)["overall"]["policies"]["long"]
     assert f"| a\\|\\<b\\> | 7 | long | {long['accuracy']:.1%} |  | {long['tokens']:.1f} |" in card
     assert str(tmp_path) not in card + (out / "bundle.json").read_text()
@@ -54,15 +56,97 @@ def test_a_merge_that_loses_the_adapter_is_not_written(run, small, monkeypatch):
 
 
 def test_a_local_copy_stands_in_for_a_hub_model(run, small, llama, tmp_path, monkeypatch):
-    """The folder plays the hub's snapshot while the run is made."""
+    """A folder plays the hub's snapshot while the run is made, and is gone afterwards."""
+    snapshot, name = shutil.copytree(llama, tmp_path / "snapshots" / "commit"), "someone/tiny"
     with monkeypatch.context() as hub:
-        hub.setattr("cotwise.pipeline.config.find_model", lambda *_: ModelRef(str(llama), "commit", "commit"))
-        hub.setattr("cotwise.models.reference.hf_hub_download", lambda *_, **__: llama / "config.json")
-        folder = run(*small)
-    assert find_model(str(llama)).fingerprint != "commit"
-    assert Reasoner.load(folder, base_model=str(shutil.copytree(llama, tmp_path / "copy"))).answer("Why?").tokens
+        hub.setattr("cotwise.models.reference.hf_hub_download", lambda _, file, **__: snapshot / file)
+        hub.setattr(ModelRef, "load", lambda _, loader, **options: loader.from_pretrained(snapshot, **options))
+        hub.setattr("transformers.GenerationConfig.from_pretrained", lambda *_, **__: GenerationConfig())
+        folder = run(*small, f"model.name={name}")
+        expected = Reasoner.load(folder).answer("Why?")
+    copy = shutil.move(snapshot, tmp_path / "copy")
+    assert json.loads((folder / "bundle" / "bundle.json").read_text())["model"] == name
+    answer = Reasoner.load(folder, base_model=str(copy)).answer("Why?")
+    assert answer.text == expected.text
+    assert answer.confidence == pytest.approx(expected.confidence)
     with pytest.raises(InputError, match="other weights"):
         Reasoner.load(folder, base_model=str(save_model(tmp_path / "other", seed=1)))
+
+
+def test_an_export_keeps_the_precision_that_auto_chose(run, small, monkeypatch):
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+    out, _ = export(run(*small, "trainer.precision=auto"))
+    assert {weight.dtype for weight in load_file(out / "model.safetensors").values()} == {torch.float32}
+
+
+def test_an_export_keeps_the_files_that_other_tools_need(tmp_path):
+    base = save_model(tmp_path / "base", "gemma3")
+    files = {"tokenizer.model": b"pieces", "preprocessor_config.json": b'{"size": 16}', "processor_config.json": b"{}"}
+    for name, content in files.items():
+        (base / name).write_bytes(content)
+    save_merged(find_model(str(base)), torch.float32, tmp_path / "export")
+    for name, content in files.items():
+        assert (tmp_path / "export" / name).read_bytes() == content
+
+
+@pytest.mark.parametrize("think", [False, True])
+def test_an_exported_template_gives_the_prompts_that_were_calibrated(tmp_path, think):
+    """The original always opens a thought, and refuses a system prompt."""
+    strict = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}"
+    base = save_model(tmp_path / "base")
+    make_tokenizer(strict + CHATML.replace("assistant\n", "assistant\n<think>\n")).save_pretrained(base)
+    source, prompt = find_model(str(base)), Prompt((Message("system", "Be kind."), Message("user", "Why?")), think)
+    save_merged(source, torch.float32, tmp_path / "export")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "export")
+    ids = tokenizer.apply_chat_template(prompt.as_chat(), add_generation_prompt=True, enable_thinking=think)[
+        "input_ids"
+    ]
+    assert ids == source.chat().prompt(prompt)
+    assert tokenizer.decode(ids).endswith("<think>\n" if think else "<think>\n\n</think>\n\n")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "targets",
+    [
+        {"target_modules": ["lm_head"]},
+        {"target_modules": ["embed_tokens"]},
+        {"target_modules": ["embed_tokens", "lm_head"]},
+        {"target_modules": ["embed_tokens"], "ensure_weight_tying": True},
+        {"target_modules": ["q_proj"], "modules_to_save": ["lm_head"]},
+        {"target_modules": ["q_proj"], "trainable_token_indices": [3, 4]},
+    ],
+    ids=str,
+)
+@torch.no_grad()
+def test_an_adapter_on_tied_embeddings_equals_pefts(tmp_path, targets):
+    base, ids = save_model(tmp_path / "base", tie_word_embeddings=True), torch.arange(40)[None]
+    tuned = get_peft_model(AutoModelForCausalLM.from_pretrained(base), LoraConfig(task_type="CAUSAL_LM", **targets))
+    for weight in tuned.parameters():
+        if weight.requires_grad:
+            weight.normal_(0, 0.2)
+    tuned.save_pretrained(tmp_path / "adapter")
+    expected, source = tuned.eval()(ids).logits, find_model(str(base), adapter=str(tmp_path / "adapter"))
+    save_merged(source, torch.float32, tmp_path / "export")
+    evaluated = load_model(source, torch.float32, torch.device("cpu"))
+    for model in (evaluated, AutoModelForCausalLM.from_pretrained(tmp_path / "export")):
+        torch.testing.assert_close(model(ids).logits, expected, atol=1e-4, rtol=0)
+        assert not model.config.tie_word_embeddings
+
+
+@pytest.mark.parametrize(
+    "name", ["adapter/adapter_model.safetensors", "adapter/adapter_config.json", "model.safetensors"]
+)
+def test_a_truncated_file_is_named(tmp_path, name):
+    save_model(tmp_path)
+    get_peft_model(make_model(), LoraConfig(target_modules=["q_proj"])).save_pretrained(tmp_path / "adapter")
+    source = find_model(str(tmp_path), adapter=str(tmp_path / "adapter"))
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-9])
+    with pytest.raises(InputError, match=f"{name} is damaged or cut short"):
+        find_model(str(tmp_path), adapter=str(tmp_path / "adapter"))
+    if name.startswith("adapter"):
+        with pytest.raises(InputError, match=f"{name} is damaged or cut short"):
+            load_model(source, torch.float32, torch.device("cpu"))
 
 
 def test_a_batch_gets_the_answers_of_its_questions_alone(learnt):

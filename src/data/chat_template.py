@@ -63,7 +63,7 @@ class ChatTemplate:
             others = [message for message in messages if message["role"] != "system"]
             messages = [_message("system", "\n\n".join(systems)), *others]
         try:
-            return self._apply(messages, **_switches(prompt.think))
+            return self._apply(messages, **template_variables(prompt.think))
         except TemplateError as error:
             roles = ", ".join(message["role"] for message in messages)
             raise InputError(
@@ -96,12 +96,12 @@ class ChatTemplate:
             self.source = _SWITCH_BY_EFFORT + self.source
 
     def _has_switch(self) -> bool:
-        return self._probe(**_switches(True)) != self._probe(**_switches(False))
+        return self._probe(**template_variables(True)) != self._probe(**template_variables(False))
 
     def _find_efforts(self) -> tuple[str, ...]:
         """The levels that the template neither refuses nor ignores."""
-        ignored = self._probe(**_switches("unknown"))
-        return tuple(level for level in _EFFORTS if self._probe(**_switches(level)) not in ("", ignored))
+        ignored = self._probe(**template_variables("unknown"))
+        return tuple(level for level in _EFFORTS if self._probe(**template_variables(level)) not in ("", ignored))
 
     def _find_thought(self) -> ThoughtFormat | None:
         start = self.turn_start(True)
@@ -159,7 +159,7 @@ class ChatTemplate:
 
     def _after_question(self, *turns: dict[str, Any], think: Thinking = True) -> str:
         """What follows a question: these turns or, without any, the start of a reply."""
-        shown = self._probe([_message("user", _QUESTION), *turns], generate=not turns, **_switches(think))
+        shown = self._probe([_message("user", _QUESTION), *turns], generate=not turns, **template_variables(think))
         return shown.partition(_QUESTION)[2]
 
     def _probe(self, messages: list[dict[str, Any]] | None = None, **options: Any) -> str:
@@ -178,8 +178,8 @@ class ChatTemplate:
         return str(rendered)
 
 
-def _switches(think: bool | str) -> dict[str, Any]:
-    """The template's variables. Families name the effort differently, and each ignores the others' names."""
+def template_variables(think: bool | str) -> dict[str, Any]:
+    """Families name the effort differently, and each ignores the others' names."""
     if isinstance(think, bool):
         return {"enable_thinking": think}
     return {"enable_thinking": True, "reasoning_effort": think, "reasoning_strength": think, f"{think}_effort": True}

@@ -1,4 +1,4 @@
-"""What a vision-language model's processor makes of a picture: tokens, positions and pixels."""
+"""What a vision-language model's processor makes of a image: tokens, positions and pixels."""
 
 import threading
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from ..errors import InputError
 from .images import ImageRef
 
 TOKENIZING = threading.Lock()  # a tokenizer changes its own settings for a call, and a server has many threads
-_MARKS = ("token_type_ids", "mm_token_type_ids")  # inputs that are 1 at an image's tokens
+_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # inputs that are 1 at an image's tokens
 
 
 @dataclass(frozen=True)
@@ -32,30 +32,33 @@ class ImageTokenizer:
         self._expand = lru_cache(1024)(self._expansion)
         self.placeholder = str(processor.image_token)
 
-    def encode(self, text: str, picture: ImageRef) -> list[int]:
-        """A piece of the chat template that holds the image's placeholder, which the picture's size expands."""
-        return self._expand(text, picture.size, picture.edge).ids
+    def encode(self, text: str, image: ImageRef) -> list[int]:
+        """A piece of the chat template that holds the image's placeholder, which the image's size expands."""
+        return self._expand(text, image.size, image.edge).ids
 
-    def pixels(self, picture: ImageRef) -> dict[str, Any]:
+    def pixels(self, image: ImageRef) -> dict[str, Any]:
         """The inputs of the vision tower."""
         try:
-            inputs = self._process(self.placeholder, picture.load(), picture.edge)
+            inputs = self._process(self.placeholder, image.load(), image.edge)
         except ValueError as error:
             raise InputError(f"Cannot use an image: {error}") from None
-        return {name: value for name, value in inputs.items() if name not in ("input_ids", "attention_mask", *_MARKS)}
+        return {
+            name: value for name, value in inputs.items() if name not in ("input_ids", "attention_mask", *_TOKEN_TYPES)
+        }
 
-    def marks(self, picture: ImageRef) -> tuple[str, ...]:
-        return self._expand(self.placeholder, picture.size, picture.edge).marks
+    def marks(self, image: ImageRef) -> tuple[str, ...]:
+        return self._expand(self.placeholder, image.size, image.edge).marks
 
-    def positions(self, ids: Sequence[int], picture: ImageRef | None) -> NDArray[np.int64]:
+    def positions(self, ids: Sequence[int], image: ImageRef | None) -> NDArray[np.int64]:
         """(3, tokens) for Qwen2-VL, which numbers an image's tokens by time, row and column; else (1, tokens)."""
-        places = np.tile(np.arange(len(ids)), (3 if hasattr(self.processor.image_processor, "merge_size") else 1, 1))
-        grid = picture and self._expand(self.placeholder, picture.size, picture.edge).grid
+        axes = 3 if hasattr(self.processor.image_processor, "merge_size") else 1
+        positions = np.tile(np.arange(len(ids)), (axes, 1))
+        grid = self._expand(self.placeholder, image.size, image.edge).grid if image else None
         if grid and self.token in ids:
             start, size = list(ids).index(self.token), grid[0] * grid[1]
-            places[:, start : start + size] = start + np.indices((1, *grid)).reshape(3, -1)
-            places[:, start + size :] -= size - max(grid)
-        return places
+            positions[:, start : start + size] = start + np.indices((1, *grid)).reshape(3, -1)
+            positions[:, start + size :] -= size - max(grid)
+        return positions
 
     def _expansion(self, text: str, size: tuple[int, int], edge: int) -> _Expansion:
         try:
@@ -64,7 +67,7 @@ class ImageTokenizer:
             raise InputError(f"The model cannot take an image of {size[0]} by {size[1]} pixels: {error}") from None
         merge = getattr(self.processor.image_processor, "merge_size", None)
         grid = tuple((inputs["image_grid_thw"][0, 1:] // merge).tolist()) if "image_grid_thw" in inputs else None
-        return _Expansion(inputs["input_ids"][0].tolist(), tuple(name for name in _MARKS if name in inputs), grid)
+        return _Expansion(inputs["input_ids"][0].tolist(), tuple(name for name in _TOKEN_TYPES if name in inputs), grid)
 
     def _process(self, text: str, image: Image.Image, edge: int) -> Any:
         images, options = self.processor.image_processor, {}

@@ -12,7 +12,9 @@ SHARE_IMAGES = ("idefics3", "qwen2_vl", "smolvlm")
 def shares_prefixes(config: Any, longest: int) -> bool:
     """Whether sequences of up to `longest` tokens may: our mask would replace a sliding window."""
     text = config.get_text_config()
-    known = config.model_type in SHARE_PREFIXES or (
-        config.model_type in SHARE_IMAGES and text.model_type in (*SHARE_PREFIXES, "qwen2_vl_text")
-    )
-    return known and longest <= (getattr(text, "sliding_window", None) or longest)
+    window = getattr(text, "sliding_window", None)
+    if window and longest > window:
+        return False
+    if config.model_type in SHARE_IMAGES:
+        return text.model_type in (*SHARE_PREFIXES, "qwen2_vl_text")
+    return config.model_type in SHARE_PREFIXES

@@ -1,7 +1,8 @@
 """Find a model and say exactly which one it is, without loading its weights. Nothing loaded here runs code."""
 
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from huggingface_hub import hf_hub_download, snapshot_download
-from safetensors import SafetensorError
+from huggingface_hub.errors import EntryNotFoundError
+from safetensors import SafetensorError, safe_open
 
 from ..data.chat import Chat
 from ..data.image_tokens import ImageTokenizer
@@ -19,6 +21,9 @@ from .processors import stills_processor
 
 _TOKENIZER_FILES = ("tokenizer.*", "tokenizer_config.json", "chat_template.*", "vocab.*", "merges.txt", "*tokens*.json")
 _MODEL_FILES = ("*.safetensors", "config.json", "generation_config.json", *_TOKENIZER_FILES)
+# transformers reads these and does not save them, but llama.cpp's converter and vLLM look for them.
+_VOCABULARY_FILES = ("tokenizer.model", "tekken.json")
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 
@@ -38,14 +43,17 @@ class ModelRef:
     @property
     def identity(self) -> str:
         """Changes with the weights, and not with the place where they lie."""
-        return digest(self.fingerprint, self.adapter and files_digest(self.adapter_files()), *filter(None, [self.bits]))
+        adapter = files_digest(self.adapter_files()) if self.adapter else None
+        if self.bits:
+            return digest(self.fingerprint, adapter, self.bits)
+        return digest(self.fingerprint, adapter)
 
     def contents(self) -> str:
         """A hash of the base model's weights, config and tokenizer, the same from the hub and from a copy."""
-        folder = (
-            Path(hf_hub_download(self.name, "config.json", revision=self.revision)).parent if self.revision else None
-        )
-        return files_digest(_matching(folder or Path(self.name), ("*.safetensors", "config.json", "tokenizer.json")))
+        folder = Path(self.name)
+        if self.revision:
+            folder = Path(hf_hub_download(self.name, "config.json", revision=self.revision)).parent
+        return files_digest(_matching(folder, ("*.safetensors", "config.json", "tokenizer.json")))
 
     def adapter_files(self) -> list[Path]:
         """With the tokenizer, where one was saved beside the adapter."""
@@ -66,15 +74,38 @@ class ModelRef:
         ends = getattr(self.config().get_text_config(), "eos_token_id", None)
         with suppress(OSError):  # the file is optional
             ends = GenerationConfig.from_pretrained(self.name, revision=self.revision or "main").eos_token_id or ends
-        # An adapter that was trained elsewhere may have its own chat template.
-        own = self.adapter and (self.adapter / "tokenizer_config.json").is_file()
-        tokenizer = (ModelRef(str(self.adapter), None, "") if own else self).load(AutoTokenizer)
+        tokenizer = self._tokenizer_owner().load(AutoTokenizer)
         return Chat(tokenizer, [ends] if isinstance(ends, int) else ends or (), self._vision(tokenizer))
+
+    def save_tokenizer(self, folder: Path) -> None:
+        """All that a saved model needs beside its weights, with the chat template that renders our prompts."""
+        chat = self.chat()
+        chat.preparer.chat_template = chat.template
+        chat.preparer.save_pretrained(folder)
+        self._tokenizer_owner()._copy(_VOCABULARY_FILES, folder)
+        if not self.vision:  # a multimodal model that was asked only text, such as Gemma 3
+            self._copy(_PROCESSOR_FILES, folder)
 
     def model_class(self) -> Any:
         from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
         return AutoModelForImageTextToText if self.vision else AutoModelForCausalLM
+
+    def _tokenizer_owner(self) -> "ModelRef":
+        """An adapter that was trained elsewhere may have its own tokenizer and chat template."""
+        if self.adapter and (self.adapter / "tokenizer_config.json").is_file():
+            return ModelRef(str(self.adapter), None, "")
+        return self
+
+    def _copy(self, names: tuple[str, ...], folder: Path) -> None:
+        """Those of the files that the model has."""
+        for name in names:
+            path = Path(self.name) / name
+            if self.revision:
+                with suppress(EntryNotFoundError):
+                    path = Path(hf_hub_download(self.name, name, revision=self.revision))
+            if path.is_file():
+                shutil.copyfile(path, folder / name)
 
     def _vision(self, tokenizer: Any) -> ImageTokenizer | None:
         from transformers import AutoProcessor
@@ -90,11 +121,8 @@ class ModelRef:
                 f"The processor of {self.name} needs {need}. Install cotwise's vision extra: pip install '.[vision]'"
             ) from None
         token = getattr(config, "image_token_id", None)
-        if (
-            token is None
-            or not hasattr(processor, "image_token")
-            or not (processor.chat_template or tokenizer.chat_template)
-        ):
+        has_template = processor.chat_template or tokenizer.chat_template
+        if token is None or not hasattr(processor, "image_token") or not has_template:
             raise InputError(f"{self.name} has no chat template with an image token. Use an instruction-tuned model.")
         return ImageTokenizer(processor, token)
 
@@ -107,8 +135,7 @@ def find_model(name: str | None, revision: str | None = None, adapter: str | Non
     """Pin a hub id or folder. Without `name`, the model is the one that the adapter was trained on."""
     folder = _find_adapter(adapter) if adapter else None
     if folder and not name:
-        with failing(f"the adapter {adapter}"):
-            trained_on = json.loads((folder / ADAPTER_FILES[0]).read_bytes())
+        trained_on = json.loads((folder / ADAPTER_FILES[0]).read_bytes())
         name, revision = trained_on.get("base_model_name_or_path"), revision or trained_on.get("revision")
     if not name:
         raise InputError("No model given. Set model.name to a hub id or a folder.")
@@ -118,11 +145,27 @@ def find_model(name: str | None, revision: str | None = None, adapter: str | Non
             commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
         return ModelRef(name, commit, commit, folder)
     if not (local / "config.json").is_file() or not any(local.glob("*.safetensors")):
-        remedy = "It is an adapter: pass it as model.adapter" if (local / ADAPTER_FILES[0]).exists() else ""
-        raise InputError(
-            f"{name} needs a config.json and weights in .safetensors files. {remedy or 'Save it with save_pretrained'}."
-        )
+        remedy = "Save it with save_pretrained"
+        if (local / ADAPTER_FILES[0]).exists():
+            remedy = "It is an adapter: pass it as model.adapter"
+        raise InputError(f"{name} needs a config.json and weights in .safetensors files. {remedy}.")
+    require_whole(_matching(local, ("config.json", "*.safetensors")))
     return ModelRef(str(local.resolve()), None, files_digest(_matching(local, _MODEL_FILES)), folder)
+
+
+def require_whole(paths: Iterable[Path]) -> None:
+    """Name a JSON or safetensors file that is cut short or damaged. Of the weights, only the header is read."""
+    for path in paths:
+        try:
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            else:
+                safe_open(path, "numpy")
+        except (OSError, ValueError, SafetensorError) as error:
+            raise InputError(
+                f"{path} is damaged or cut short ({error}). Copy or download it again. "
+                "If it is in cotwise's cache, delete its stage's folder there."
+            ) from None
 
 
 def with_vision(source: ModelRef, images: bool, section: str = "model") -> ModelRef:
@@ -136,8 +179,8 @@ def with_vision(source: ModelRef, images: bool, section: str = "model") -> Model
             "model, such as HuggingFaceTB/SmolVLM-256M-Instruct, or leave them out with data.columns.image=null "
             "(data.ocr=true for a preset)."
         )
-    only = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING
-    if not (images or only):
+    needs_tower = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING
+    if not (images or needs_tower):
         return source
     if source.revision:  # the commit covers its processor too
         return replace(source, vision=True)
@@ -157,6 +200,7 @@ def _find_adapter(adapter: str) -> Path:
     for name in ADAPTER_FILES:
         if not (folder / name).is_file():
             raise InputError(f"model.adapter={adapter} has no {name}. Give a folder from PEFT's save_pretrained.")
+    require_whole(folder / name for name in ADAPTER_FILES)
     return folder.resolve()
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..data.image_tokens import ImageTokenizer
 from ..data.images import ImageRef
 
-_KEPT_BYTES = 1 << 29
+_CACHE_BYTES = 1 << 29
 
 
 def tower_parameters(model: Any) -> set[Tensor]:
@@ -39,46 +39,46 @@ class ImageEmbedder:
 
     def __init__(self, model: Any, vision: ImageTokenizer, learns: bool = False) -> None:
         self._model, self.vision, self.learns = model, vision, learns
-        self._kept: OrderedDict[tuple[str, int], Tensor] = OrderedDict()
+        self._cache: OrderedDict[tuple[str, int], Tensor] = OrderedDict()
         self._encode: Any = getattr(type(model.base_model), "get_image_features", None)
         self._last: ImageRef | None = None
 
     def embed(self, ids: Tensor, shown: Sequence[tuple[ImageRef, Tensor]]) -> Tensor:
-        """Flat `ids` embedded, with each picture's features at its places: several copies, or the end of one."""
+        """Flat `ids` embedded, with each image's features at its indices: several copies, or the end of one."""
         embeddings: Tensor = self._model.get_input_embeddings()(ids)
-        features = {picture: self._features(picture) for picture in dict.fromkeys(picture for picture, _ in shown)}
-        for picture, places in shown:
-            rows = features[picture].repeat(math.ceil(len(places) / len(features[picture])), 1)[-len(places) :]
-            embeddings = embeddings.index_put((places,), rows.to(embeddings))
+        features = {image: self._features(image) for image in dict.fromkeys(image for image, _ in shown)}
+        for image, indices in shown:
+            rows = features[image].repeat(math.ceil(len(indices) / len(features[image])), 1)[-len(indices) :]
+            embeddings = embeddings.index_put((indices,), rows.to(embeddings))
         return embeddings
 
-    def inputs(self, ids: Tensor, picture: ImageRef) -> dict[str, Tensor]:
-        """What the model's own forward pass takes beside `ids`: (1, time). The last picture is not encoded again."""
-        if self._last != picture and self._encode:
+    def inputs(self, ids: Tensor, image: ImageRef) -> dict[str, Tensor]:
+        """What the model's own forward pass takes beside `ids`: (1, time). The last image is not encoded again."""
+        if self._last != image and self._encode:
             self._model.base_model.get_image_features = _once(partial(self._encode, self._model.base_model))
-        self._last = picture
-        marks = dict.fromkeys(self.vision.marks(picture), (ids == self.vision.token).long())
-        return self._pixels(picture) | marks
+        self._last = image
+        marks = dict.fromkeys(self.vision.marks(image), (ids == self.vision.token).long())
+        return self._pixels(image) | marks
 
     def forget(self) -> None:
-        """After a pass whose gradient runs through the last picture's features."""
+        """After a pass whose gradient runs through the last image's features."""
         self._last = None
 
-    def _pixels(self, picture: ImageRef) -> dict[str, Tensor]:
+    def _pixels(self, image: ImageRef) -> dict[str, Tensor]:
         device, dtype = self._model.device, self._model.get_input_embeddings().weight.dtype
-        pixels = self.vision.pixels(picture)
+        pixels = self.vision.pixels(image)
         return {name: item.to(device, dtype if item.is_floating_point() else None) for name, item in pixels.items()}
 
-    def _features(self, picture: ImageRef) -> Tensor:
+    def _features(self, image: ImageRef) -> Tensor:
         """(tokens, size)."""
-        key = (picture.sha, picture.edge)
-        if key in self._kept:
-            self._kept.move_to_end(key)
-            return self._kept[key]
-        output = self._encode(self._model.base_model, **self._pixels(picture), return_dict=True)
+        key = (image.sha, image.edge)
+        if key in self._cache:
+            self._cache.move_to_end(key)
+            return self._cache[key]
+        output = self._encode(self._model.base_model, **self._pixels(image), return_dict=True)
         features = torch.cat([part.flatten(0, -2) for part in output.pooler_output])
         if not self.learns:
-            self._kept[key] = features.detach().cpu()
-            while sum(kept.nbytes for kept in self._kept.values()) > _KEPT_BYTES:
-                self._kept.popitem(last=False)
+            self._cache[key] = features.detach().cpu()
+            while sum(cached.nbytes for cached in self._cache.values()) > _CACHE_BYTES:
+                self._cache.popitem(last=False)
         return features

@@ -5,30 +5,52 @@ import sys
 import warnings
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import safe_open
 from transformers.utils.logging import disable_progress_bar
 
 from ..errors import InputError
 from .architectures import shares_prefixes
 from .hardware import pick_precision
-from .reference import ADAPTER_FILES, ModelRef
+from .reference import ADAPTER_FILES, ModelRef, require_whole
 
 
 def load_model(source: ModelRef, dtype: torch.dtype, device: torch.device, merge: bool = True) -> Any:
     """The model with its adapter, if any. It is never merged into quantised weights, which would lose it."""
     disable_progress_bar()
     _import_bitsandbytes()
+    if source.adapter:
+        require_whole(source.adapter / name for name in ADAPTER_FILES)
     options = {"dtype": dtype, "use_safetensors": True, "output_loading_info": True}
-    model, report = source.load(source.model_class(), **options, **_quantised(dtype, device) if source.bits else {})
+    if source.bits:
+        options |= _quantised(dtype, device)
+    model, report = source.load(source.model_class(), **options)
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{source.name} has no weights for {missing[0]}. Save or download the model again.")
     if source.adapter:
-        model = _adapted(model, source)
-        model = model.get_base_model().eval() if source.bits else model.merge_and_unload() if merge else model
+        model = _with_adapter(model, source.adapter, source.name)
+        if source.bits:
+            model = model.get_base_model().eval()
+        elif merge:
+            model = merge_adapter(model)
     return model.to(device)
+
+
+def merge_adapter(tuned: Any) -> Any:
+    """The plain model. Where the adapter changes one of two tied embeddings, merging must not change the other."""
+    model = tuned.get_base_model()
+    inputs, outputs = model.get_input_embeddings(), model.get_output_embeddings()
+    adapted = not (isinstance(inputs, torch.nn.Embedding) and isinstance(outputs, torch.nn.Linear))
+    if adapted:
+        shared = set(inputs.parameters())
+        for layer in outputs.modules():
+            if isinstance(layer, torch.nn.Linear) and layer.weight in shared:
+                layer.weight = torch.nn.Parameter(layer.weight.detach().clone(), requires_grad=False)
+        model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
+    return tuned.merge_and_unload()
 
 
 def _import_bitsandbytes() -> None:
@@ -42,17 +64,18 @@ def _import_bitsandbytes() -> None:
         import_module("bitsandbytes")
     finally:
         del sys.modules["kernels"]
-        sys.modules.update({"kernels": fetcher} if fetcher else {})
+        if fetcher:
+            sys.modules["kernels"] = fetcher
 
 
 def _quantised(dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
     """QLoRA's NF4, with double quantisation."""
     from transformers import BitsAndBytesConfig
 
-    how = BitsAndBytesConfig(
+    config = BitsAndBytesConfig(
         load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
     )
-    return {"quantization_config": how, "device_map": {"": device}}
+    return {"quantization_config": config, "device_map": {"": device}}
 
 
 def load_for_generation(source: ModelRef, dtype: torch.dtype, device: torch.device) -> Any:
@@ -76,28 +99,25 @@ def _prepack(linear: torch.nn.Linear) -> None:
     linear.forward = lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, linear.bias, "none", [], "")  # type: ignore
 
 
-def _adapted(model: Any, source: ModelRef) -> Any:
+def _with_adapter(model: Any, folder: Path, base_name: str) -> Any:
     from peft import PeftConfig, PeftModel
-    from safetensors import safe_open
 
-    assert source.adapter
-    folder = str(source.adapter)
     try:
-        config = PeftConfig.from_pretrained(folder)
+        config = PeftConfig.from_pretrained(str(folder))
         if config.is_prompt_learning:
-            raise ValueError("prompt-tuning adapters cannot be merged; use LoRA")
-        # These settings make PEFT import the modules that they name.
-        if getattr(config, "megatron_config", None):
-            raise ValueError("Megatron adapters are not supported")
-        tuned = PeftModel(model, config)
+            raise InputError(f"The adapter in {folder} tunes a prompt, which cannot be merged. Use a LoRA adapter.")
+        if getattr(config, "megatron_config", None):  # PEFT would import the module that it names
+            raise InputError(f"The adapter in {folder} is for Megatron's layers. Use a plain LoRA adapter.")
         with warnings.catch_warnings(action="ignore"):
-            report = tuned.load_adapter(folder, "default", torch_device="cpu")
-        with safe_open(source.adapter / ADAPTER_FILES[1], "pt") as file:
-            if wrong := [*report.missing_keys, *report.unexpected_keys] or (not file.keys() and ["every layer"]):
-                raise ValueError(f"its weights differ from the model's at {wrong[0]}")
-    except (ValueError, RuntimeError, TypeError, KeyError, SafetensorError) as error:
+            tuned = PeftModel(model, config)
+            report = tuned.load_adapter(str(folder), "default", torch_device="cpu")
+        if wrong := [*report.missing_keys, *report.unexpected_keys]:
+            raise ValueError(f"its weights differ from the model's at {wrong[0]}")
+        if not safe_open(folder / ADAPTER_FILES[1], "pt").keys():
+            raise ValueError("it holds no weights")
+    except (ValueError, RuntimeError, TypeError, KeyError) as error:
         cause = " ".join(str(error).split())[:240]
         raise InputError(
-            f"The adapter in {folder} does not fit {source.name}: {cause}. Set model.name to its base model."
+            f"The adapter in {folder} does not fit {base_name}: {cause}. Set model.name to its base model."
         ) from None
     return tuned

@@ -1,26 +1,29 @@
 """An exported model's card, with its report's figures and none of its questions."""
 
+import json
 import re
 from typing import Any
 
 import yaml
 
+from ..data.chat_template import template_variables
+from ..data.kinds import for_kind
+from ..data.modes import LONG, SHORT
 from .bundle import Manifest
 
 
 def model_card(manifest: Manifest, report: dict[str, Any] | None, check: str) -> str:
     head: dict[str, Any] = {"library_name": "transformers", "tags": ["cotwise"]}
     head["pipeline_tag"] = "image-text-to-text" if manifest.vision else "text-generation"
-    head |= {"base_model": manifest.model} if manifest.revision else {}
-    short = manifest.prompts.short
+    if manifest.revision:
+        head["base_model"] = manifest.model
     parts = [
         f"---\n{yaml.safe_dump(head)}---",
         f"# {_plain(manifest.model)}, routed by cotwise",
         "It answers briefly or reasons first, as the instruction after the question says. With the cotwise "
         "package, `router.json` picks the mode: use `cotwise serve FOLDER`, or `cotwise.Reasoner.load(FOLDER)`.",
-        "| Mode | Instruction, after a blank line |\n|---|---|\n"
-        f"| short | {_plain(short if isinstance(short, str) else short[manifest.kind])} |\n"
-        f"| long | {_plain(manifest.prompts.long)} |",
+        _mode_table(manifest),
+        "On another server, pass the template's variables as `chat_template_kwargs`.",
         "## Results",
         *(_results(report) if report else ["No report came with this bundle."]),
         "## Weights",
@@ -29,16 +32,30 @@ def model_card(manifest: Manifest, report: dict[str, Any] | None, check: str) ->
     return "\n\n".join(parts) + "\n"
 
 
+def _mode_table(manifest: Manifest) -> str:
+    lines = ["| Mode | Instruction, after a blank line | The reply begins | Template variables |", "|---" * 4 + "|"]
+    for name in dict.fromkeys((SHORT, LONG, *manifest.prompts.modes)):
+        mode = manifest.modes[name]
+        instruction = mode.instruction
+        if not isinstance(instruction, str):
+            instruction = for_kind(instruction, manifest.kind) or ""
+        variables = json.dumps(template_variables(False if mode.begin else mode.think))
+        lines.append(f"| {_plain(name)} | {_plain(instruction)} | {_plain(mode.begin)} | `{variables}` |")
+    return "\n".join(lines)
+
+
 def _results(report: dict[str, Any]) -> list[str]:
     lines = [
         "| Test set | Questions | Policy | Accuracy | Points against long, 95% interval | Tokens |",
         "|---" * 6 + "|",
     ]
     for name, figures in report["benchmarks"].items():
-        for policy in dict.fromkeys(filter(None, ("short", "long", report["router"]))):
+        for policy in dict.fromkeys(filter(None, (SHORT, LONG, report["router"]))):
             one = figures["policies"][policy]
             change = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * x for x in (one["difference"], *one["interval"])))
-            cells = (_plain(name), f"{figures['n']:,}", policy, f"{one['accuracy']:.1%}", change * (policy != "long"))
+            if policy == LONG:
+                change = ""
+            cells = (_plain(name), f"{figures['n']:,}", policy, f"{one['accuracy']:.1%}", change)
             lines.append(f"| {' | '.join(cells)} | {one['tokens']:.1f} |")
     notes = "\n".join(f"- {_plain(note)}" for note in report["notes"])
     caution = "The figures hold for questions like these. Tokens count all that is generated, discarded answers too."

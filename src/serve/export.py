@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.example import Example
-from ..data.modes import Mode
+from ..data.chat import Chat
+from ..data.prompts import Prompt
 from ..errors import InputError
 from ..models.reference import ModelRef, find_model, with_vision
-from ..models.weights import load_model
+from ..models.weights import load_model, merge_adapter
 from ..storage import write_text
 from .bundle import FIGURES, bundle_folder, read_bundle, trained_on, write_bundle
 from .card import model_card
 
+_QUESTION = "A shelf holds 4 boxes of 12 pens, and 9 pens are sold. How many are left?"
+_RATIONALE = "The shelf holds 4 * 12 = 48 pens. After 9 are sold, 48 - 9 = 39 pens are left."
+_ANSWER = "39"
 _CPU = torch.device("cpu")
 _MOST_DIVERGENCE = {torch.float32: 1e-6, torch.bfloat16: 0.02}  # mean KL in nats; bf16's own rounding is below this
 
@@ -36,7 +38,7 @@ def export(bundle: Path, out: Path | None = None, base_model: str | None = None)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export") as scratch:
         weights = Path(scratch) / "weights"
-        check = save_merged(replace(source, bits=None), manifest.modes, dtype, weights)
+        check = save_merged(replace(source, bits=None), dtype, weights)
         merged = with_vision(find_model(str(weights)), manifest.vision)
         if source.bits:
             check += " The figures and the router are those of the 4-bit model; refit with `cotwise eval` on this one."
@@ -48,36 +50,33 @@ def export(bundle: Path, out: Path | None = None, base_model: str | None = None)
     return out, check
 
 
-def save_merged(source: ModelRef, modes: Mapping[str, Mode], dtype: torch.dtype, folder: Path) -> str:
+def save_merged(source: ModelRef, dtype: torch.dtype, folder: Path) -> str:
     """Save the model with its adapter merged in, load it again, and say how closely it matches."""
-    expected = _merge(source, modes, dtype, folder)
+    expected = _merge(source, dtype, folder)
     merged = with_vision(find_model(str(folder)), source.vision)
-    return _compare(expected, _logprobs(load_model(merged, dtype, _CPU), merged, modes), dtype)
+    return _compare(expected, _logprobs(load_model(merged, dtype, _CPU), merged.chat()), dtype)
 
 
-def _merge(source: ModelRef, modes: Mapping[str, Mode], dtype: torch.dtype, folder: Path) -> Tensor:
+def _merge(source: ModelRef, dtype: torch.dtype, folder: Path) -> Tensor:
     """Returns the log-probabilities from before the merge."""
     model, chat = load_model(source, dtype, _CPU, merge=False), source.chat()
-    expected = _logprobs(model, source, modes)
-    model = model.merge_and_unload() if source.adapter else model
+    expected = _logprobs(model, chat)
+    if source.adapter:
+        model = merge_adapter(model)
     model.generation_config.eos_token_id = sorted(chat.stops)
     model.save_pretrained(folder)
-    chat.preparer.chat_template = chat.template  # as it was asked in trials: with a fixed date, or our plain one
-    chat.preparer.save_pretrained(folder)
+    source.save_tokenizer(folder)
     return expected
 
 
 @torch.inference_mode()
-def _logprobs(model: Any, source: ModelRef, modes: Mapping[str, Mode]) -> Tensor:
-    """At each token of a few replies in both modes: (tokens, vocabulary)."""
-    chat, parts = source.chat(), []
-    for kind, demonstrations in modes["short"].demonstrations.items():
-        for demo in demonstrations[:1]:
-            example = Example("", demo.question, kind=kind, choices=demo.choices)
-            for mode, rationale in (("short", None), ("long", demo.rationale)):
-                reply = chat.reply(demo.answer, rationale)
-                ids = torch.tensor([chat.prompt(modes[mode].prompt(example)) + reply[:-1]])
-                parts.append(model.eval()(input_ids=ids).logits[0, -len(reply) :].float().log_softmax(1))
+def _logprobs(model: Any, chat: Chat) -> Tensor:
+    """At each token of a direct and a reasoned reply: (tokens, vocabulary)."""
+    parts = []
+    for think, rationale in ((False, None), (True, _RATIONALE)):
+        reply = chat.reply(_ANSWER, rationale)
+        ids = torch.tensor([chat.prompt(Prompt.of(_QUESTION, think=think)) + reply[:-1]])
+        parts.append(model.eval()(input_ids=ids, use_cache=False).logits[0, -len(reply) :].float().log_softmax(1))
     return torch.cat(parts)
 
 
@@ -96,5 +95,7 @@ def _compare(expected: Tensor, found: Tensor, dtype: torch.dtype) -> str:
 
 def _report(folder: Path) -> dict[str, Any] | None:
     """The bundle's own figures, or those of the run that it lies in."""
-    places = [folder / FIGURES, *[folder.parent / "report.json"] * (folder.name == "bundle")]
+    places = [folder / FIGURES]
+    if folder.name == "bundle":
+        places.append(folder.parent / "report.json")
     return next((json.loads(path.read_bytes()) for path in places if path.is_file()), None)

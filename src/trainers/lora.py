@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection
-from functools import partial
+from types import MethodType
 from typing import Any
 
 import torch
@@ -31,7 +31,7 @@ def add_lora(model: Any, revision: str | None, settings: FinetuneSettings, froze
     tuned.peft_config["default"].target_modules = targets
     for layer in model.modules():
         if isinstance(layer, LoraLayer):
-            layer.forward = partial(_forward, layer)  # type: ignore[attr-defined]
+            layer.forward = MethodType(_forward, layer)  # type: ignore[attr-defined]
         # In validation bitsandbytes would repack its weights for a CPU kernel that has no gradient.
         if hasattr(layer, "support_avx512bf16_for_cpu"):
             layer.support_avx512bf16_for_cpu = False
