@@ -1,89 +1,80 @@
-"""Trials with log-probabilities, against transformers' `generate` and `generate_batch`, on GSM8K in both modes.
+"""Trials with log-probabilities on GSM8K in both modes, against `generate`, `generate_batch` and llama.cpp.
 
 python benchmarks/generation.py DATA
 
-All are greedy, in the same precision, with at most 64 rows at once. The peers get their prompts sorted by length.
+All are greedy, with at most 64 rows at once. cotwise and transformers compute in the same precision. llama.cpp takes
+part if `llama-server` is on the PATH and the model is the default one. benchmarks/gpu.py is the table for a GPU.
 """
 
 import argparse
+import shutil
 import time
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack
 
-import torch
+from generation_peers import ask_llama_server, generate, generate_batch, llama_server
 from timing import hold, report
-from transformers import GenerationConfig
 
 from cotwise.data.sources import load_splits
 from cotwise.generation.base import Request, complete
-from cotwise.generation.loading import load_for_generation
-from cotwise.generation.local import LocalGenerator
+from cotwise.generation.loading import load_generator
+from cotwise.generation.settings import GenerationSettings
 from cotwise.models.hardware import DTYPES, pick_device, pick_precision
-from cotwise.models.reference import find_model
+from cotwise.models.reference import ModelRef, find_model
 from cotwise.models.weights import load_model
 from cotwise.pipeline.entry import configure
 
-
-def generate(model: Any, prompts: list[list[int]], settings: GenerationConfig) -> int:
-    tokens, end = 0, settings.pad_token_id
-    for start in range(0, len(prompts), 64):
-        rows = prompts[start : start + 64]
-        pads = [len(rows[-1]) - len(row) for row in rows]
-        ids = torch.tensor([[end] * pad + row for pad, row in zip(pads, rows, strict=True)], device=model.device)
-        mask = (torch.arange(ids.shape[1]) >= torch.tensor(pads)[:, None]).to(ids)
-        output = model.generate(ids, settings, attention_mask=mask, output_scores=True, return_dict_in_generate=True)
-        model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True)
-        tokens += int(
-            ((output.sequences[:, ids.shape[1] :] != end).sum(1) + 1).clamp(max=settings.max_new_tokens).sum()
-        )
-    return tokens
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROWS = 64
 
 
-def generate_batch(model: Any, prompts: list[list[int]], settings: GenerationConfig) -> int:
-    from transformers import ContinuousBatchingConfig
-
-    batching = ContinuousBatchingConfig(
-        return_logprobs=True, page_size=32, num_blocks=768, max_batch_tokens=256, max_requests_per_batch=64
-    )
-    outputs = model.generate_batch(prompts, settings, continuous_batching_config=batching, progress_bar=False)
-    return sum(len(output.generated_tokens) for output in outputs.values())
+def prepare(name: str, source: ModelRef, modes: list[list[Request]], stack: ExitStack) -> Callable[[], int]:
+    """Load a contender. The result answers all requests, and returns the number of tokens in the replies."""
+    device, chat = pick_device(), source.chat()
+    if name == "cotwise":
+        engine = load_generator(source, device, pick_precision(device), GenerationSettings(batch_size=ROWS))
+        requests = [request for question in zip(*modes, strict=True) for request in question]
+        return lambda: sum(reply.tokens for reply in complete(engine, requests))
+    by_mode = [[(chat.prompt(request.prompt), request.max_tokens) for request in mode] for mode in modes]
+    jobs = [job for question in zip(*by_mode, strict=True) for job in question]
+    if name == "llama.cpp":
+        url = stack.enter_context(llama_server(ROWS, max(len(prompt) + limit for prompt, limit in jobs) + 1))
+        return lambda: ask_llama_server(url, jobs, ROWS)
+    model = load_model(source, DTYPES[pick_precision(device)], device)
+    if name == "generate":
+        return lambda: sum(generate(model, mode, chat.end, ROWS) for mode in by_mode)
+    sizes = {"page_size": 32, "num_blocks": 768, "max_batch_tokens": 256, "max_requests_per_batch": ROWS}
+    return lambda: generate_batch(model, jobs, chat.end, **sizes)[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default=MODEL)
     parser.add_argument("--questions", type=int, default=128)
     parser.add_argument("--long", type=int, default=256, help="the most tokens in a long reply")
+    parser.add_argument("--peers", nargs="*", default=["generate", "generate_batch", "llama.cpp"])
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--only", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.only:
-        contenders = {name: ["--only", name] for name in ("cotwise", "generate", "generate_batch")}
-        return hold(contenders, "Questions a second", arguments.repeats)
-    config, source, device = (
-        configure("data=gsm8k", f"data.root={arguments.root}"),
-        find_model(arguments.model),
-        pick_device(),
-    )
-    examples, chat = load_splits(config.data, False, graded=False).test[: arguments.questions], source.chat()
-    ours, tokens = arguments.only == "cotwise", 0
-    model = (
-        load_for_generation(source, pick_precision(device), device)
-        if ours
-        else load_model(source, DTYPES[pick_precision(device)], device)
-    )
-    engine, start = LocalGenerator(model, chat) if ours else None, time.perf_counter()
-    for mode, limit in (("short", config.limits.short), ("long", arguments.long)):
-        asked = [config.all_modes[mode].prompt(example) for example in examples]
-        if engine:
-            tokens += sum(reply.tokens for reply in complete(engine, [Request(prompt, limit) for prompt in asked]))
-        else:
-            settings = GenerationConfig(
-                max_new_tokens=limit, do_sample=False, eos_token_id=chat.end, pad_token_id=chat.end
-            )
-            peer = generate if arguments.only == "generate" else generate_batch
-            tokens += peer(model, sorted(map(chat.prompt, asked), key=len), settings)
-    return report([len(examples) / (time.perf_counter() - start)], tokens=tokens)
+        names = ["cotwise", *arguments.peers]
+        if arguments.model != MODEL or not shutil.which("llama-server"):
+            names = [name for name in names if name != "llama.cpp"]
+        hold({name: ["--only", name] for name in names}, "Questions a second", arguments.repeats)
+        return
+    config = configure("data=gsm8k", f"data.root={arguments.root}")
+    examples = load_splits(config.data, False, graded=False).test[: arguments.questions]
+    limits = {"short": config.limits.short, "long": arguments.long}
+    modes = [[Request(config.all_modes[mode].prompt(one), limit) for one in examples] for mode, limit in limits.items()]
+    with ExitStack() as stack:
+        run = prepare(arguments.only, find_model(arguments.model), modes, stack)
+        start, cpu_start = time.perf_counter(), time.process_time()
+        facts = {"tokens": run()}
+        seconds = time.perf_counter() - start
+        if arguments.only != "llama.cpp":
+            facts["CPU seconds"] = round(time.process_time() - cpu_start)
+    report([len(examples) / seconds], **facts)
 
 
 if __name__ == "__main__":

@@ -31,8 +31,10 @@ def measure(command: str, words: Sequence[str], folder: str) -> str:
 
 def report(rates: Sequence[float], **facts: object) -> None:
     """A contender's last line."""
-    on_gpu = torch.cuda.is_available()
-    peak = torch.cuda.max_memory_allocated() if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    if torch.cuda.is_available():
+        peak = torch.cuda.max_memory_allocated()
+    else:  # a contender may be a server that this process has started
+        peak = 1024 * max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     print("\n" + json.dumps({"rates": list(rates), "peak": peak, "facts": facts}))
 
 

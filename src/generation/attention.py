@@ -18,6 +18,7 @@ from transformers import AttentionInterface
 from .sampling import to_device
 
 _NAME = "cotwise_packed"
+_flash_kernel = torch.ops.aten._flash_attention_forward
 # Keys are gathered to attend for several sequences in one call: up to so many bytes for a call, and for one sequence.
 # On a CPU, a call of its own costs a sequence less than a copy of that size.
 _GATHERED_BYTES = {"cpu": (1 << 21, 1 << 15)}
@@ -160,7 +161,7 @@ class FlashAttention:
             offsets, starts, lengths = plan
             causal = options.pop("causal", False)
             arguments = (query, keys, values, offsets, starts, widest, len(keys), 0.0, causal, False)
-            return torch.ops.aten._flash_attention_forward(*arguments, scale=scale, seqused_k=lengths, **options)[0]
+            return _flash_kernel(*arguments, scale=scale, seqused_k=lengths, **options)[0]
 
         if rows:
             folded = query[:rows].unflatten(1, (kv_heads, repeats)).transpose(1, 2).flatten(0, 1).contiguous()

@@ -6,11 +6,15 @@ from collections import deque
 from collections.abc import Callable
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..data.chat import Chat
 from ..models.hardware import release_memory
 from .budget import Budget
 from .sequence import Sequence
+
+# All but cuDNN's, which plans anew for each length of the keys.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH, SDPBackend.OVERRIDEABLE]
 
 
 class Batch(ABC):
@@ -24,7 +28,8 @@ class Batch(ABC):
         """One forward pass. `meanwhile` runs while the device computes. An error ends the sequences that it hit."""
         self._drop_cancelled()
         try:
-            self._step(meanwhile)
+            with sdpa_kernel(_KERNELS):
+                self._step(meanwhile)
             return
         except Exception as error:
             smallest = self.budget.rows == 1 and self.budget.step_tokens <= 16

@@ -140,7 +140,7 @@ class ModelRunner:
         columns = [(ids, 0), (slots, spare), (starts, spare), (lengths, 1), *((axis, 0) for axis in positions)]
         table = torch.tensor([[*column, *[padding] * (rows + 1 - len(ids))] for column, padding in columns])
         if rows not in self._graphs:
-            self._graphs[rows] = self._capture(table.to(self._device))
+            self._graphs[rows] = self._capture(table.to(self._device, non_blocking=True))
         graph, inputs = self._graphs[rows]
         inputs.copy_(table, non_blocking=True)
         graph.replay()
