@@ -2,32 +2,21 @@
 
 import json
 import shutil
-import socket
-import subprocess
-import time
-import urllib.request
-from contextlib import suppress
 
 import gguf
 import pytest
 import torch
+from real_servers import NAME, QUESTIONS, free_port, started
 from test_serving import assert_routed_as_evaluated, running
 from tiny import write_jsonl
 
 from cotwise import Reasoner
+from cotwise.data.prompts import Prompt
 from cotwise.data.trials import read_trials
+from cotwise.generation.base import Request
+from cotwise.generation.server import ServerGenerator, ServerSettings
 from cotwise.models.reference import find_model
 from cotwise.models.weights import load_model
-
-NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-QUESTIONS = [
-    {"question": "Ada has 3 pens and buys 4 more. How many pens does she have?", "answer": 7},
-    {"question": "What is 12 times 3?", "answer": 36},
-    {"question": "How many legs does a spider have?", "answer": 8},
-    {"question": "A café sells 20 buns for $2 each. How many dollars does it take?", "answer": 40},
-    {"question": "Which is a fruit?", "choices": ["granite", "pear"], "answer": "B"},
-    {"question": "What colour is snow?", "choices": ["white", "green", "black"], "answer": "A"},
-]
 
 
 def write_gguf(path):
@@ -70,25 +59,12 @@ def write_gguf(path):
 def server_url(tmp_path):
     if not shutil.which("llama-server"):
         pytest.skip("needs llama.cpp's llama-server on PATH")
-    write_gguf(weights := tmp_path / "model.gguf")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    weights, port = tmp_path / "model.gguf", free_port()
+    write_gguf(weights)
     options = f"--host 127.0.0.1 --port {port} -c 2048 -np 4 -t 1 -ctk f32 -ctv f32 -fa off".split()
-    with (
-        (tmp_path / "server.log").open("w") as log,
-        subprocess.Popen(["llama-server", "-m", weights, *options], stdout=log, stderr=log) as server,
-    ):
-        try:
-            for _ in range(600):
-                assert server.poll() is None, (tmp_path / "server.log").read_text()[-2000:]
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
-                    break
-                time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
-            weights.unlink()
+    with started(["llama-server", "-m", weights, *options], f"http://127.0.0.1:{port}/health", tmp_path / "server.log"):
+        yield f"http://127.0.0.1:{port}/v1"
+    weights.unlink()
 
 
 def test_greedy_trials_agree_and_a_bundle_routes_alike_in_front_of_it(run, server_url, tmp_path):
@@ -102,18 +78,18 @@ def test_greedy_trials_agree_and_a_bundle_routes_alike_in_front_of_it(run, serve
         "window=20",
         "limits.long=40",
     ]
-    folders = [run(*shared, "router=quantile", *more) for more in ([], [f"model.base_url={server_url}"])]
+    on_server = ["model=llama_cpp", f"model.base_url={server_url}"]
+    folders = [run(*shared, "router=quantile", *more) for more in ([], on_server)]
     local, served = (read_trials(folder / "trials.jsonl") for folder in folders)
     gaps = []
     for ours, theirs in zip(local, served, strict=True):
         for mode, reply in ours.replies.items():
             other = theirs.replies[mode]
-            assert (other.text.strip(), other.tokens, other.prompt_tokens) == (
-                reply.text.strip(),
-                reply.tokens,
-                reply.prompt_tokens,
-            )
-            assert (other.finish_reason, other.correct) == (reply.finish_reason, reply.correct)
+            assert other.text.strip() == reply.text.strip()
+            assert other.tokens == reply.tokens
+            assert other.prompt_tokens == reply.prompt_tokens
+            assert other.finish_reason == reply.finish_reason
+            assert other.correct == reply.correct
             pairs = zip(
                 [*reply.logprobs, reply.end_logprob or 0], [*other.logprobs, other.end_logprob or 0], strict=True
             )
@@ -123,3 +99,12 @@ def test_greedy_trials_agree_and_a_bundle_routes_alike_in_front_of_it(run, serve
     assert max(gaps) < 0.01
     with running(Reasoner.load(folders[0], base_url=server_url)) as client:
         assert_routed_as_evaluated(client, folders[0])
+    assert_continues_a_begun_reply(server_url)
+
+
+def assert_continues_a_begun_reply(url):
+    prompt = Prompt.of("What is 2+2?", begun="Two and two make four.", cue="Answer:")
+    reply = ServerGenerator(NAME, ServerSettings(base_url=url, prefill={}), True).stream(Request(prompt, 8))
+    assert reply.text.startswith(" ")
+    assert "Answer" not in reply.text
+    assert reply.prompt_tokens == len(find_model(NAME).chat().prompt(prompt))

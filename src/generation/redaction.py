@@ -15,7 +15,8 @@ _SECRET_NAME = re.compile(
     r"(?<![a-z])((api)?keys?|token|secrets?|password|auth|authorization|credentials?|cookies?|headers)$", re.I
 )
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
-_SHORTEST_KEY = 8  # shorter values, such as "none" or "ollama", are placeholders and ordinary words
+_SHORTEST_KEY = 8
+_PLACEHOLDER = re.compile(r".{0,7}|\D{0,15}")  # such as "ollama" or "anything", which a prompt may hold as a word
 
 
 def redact(settings: Any, name: str = "") -> Any:
@@ -47,7 +48,7 @@ def redact_override(override: str) -> str:
     if not equals or "://" in key:
         return HIDDEN if "://" in override else without_keys(override)
     names = key.lstrip("+~").split(".")
-    inner_names = re.findall(r"([\w-]+)\s*:", value) if value.lstrip("'\"").startswith(("{", "[")) else []
+    inner_names = re.findall(r"([\w-]+)['\"]?\s*:", value) if value.lstrip("'\"").startswith(("{", "[")) else []
     holds_secret = any(_is_secret(name) or name in ("base_url", "api_key_env") for name in inner_names)
     if holds_secret or any(map(_is_secret, names)):
         return f"{key}={HIDDEN}"
@@ -74,7 +75,7 @@ def secrets_in(settings: Any) -> list[str]:
 def without_keys(text: str, keys: Iterable[str] = ()) -> str:
     """Hide `keys`, and those that the environment holds."""
     variables = [visible(value) for name, value in os.environ.items() if _is_secret(name)]
-    known = {*keys, *(value for value in variables if len(value) >= _SHORTEST_KEY)} - {""}
+    known = {*keys, *(value for value in variables if not _PLACEHOLDER.fullmatch(value))} - {""}
     for key in sorted(known, key=len, reverse=True):
         if key in text or key in visible(text):
             text = visible(text).replace(key, HIDDEN)
@@ -101,7 +102,7 @@ def visible(text: str) -> str:
 
 
 def _is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    return bool(_SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
 
 
 def _joined(url: re.Match[str], path: str) -> str:
