@@ -59,6 +59,7 @@ OWN_SIZES = {
     "nemotron_h": DECODER
     | {"layers_block_type": ["mamba", "attention", "mlp"], "num_hidden_layers": 3, "chunk_size": 16}
     | {"mamba_num_heads": 4, "mamba_head_dim": 16, "ssm_state_size": 8, "n_groups": 1},
+    "jamba": EXPERTS | {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
     "qwen3_next": EXPERTS | DELTA_NET | {"shared_expert_intermediate_size": 16},
     "qwen3_5_text": DECODER | DELTA_NET,
 }
@@ -67,7 +68,7 @@ ARCHITECTURES = [
     *["llama", "qwen2", "qwen3", "smollm3", "granite", "phi3_longrope"],  # dense; LongRoPE changes at position 128
     *["gemma2", "gemma3_text", "gemma4_text", "olmo3"],  # with sliding windows
     *["qwen3_moe", "qwen2_moe", "mixtral", "olmoe", "gpt_oss"],  # mixtures of experts
-    *["falcon_h1", "nemotron_h", "lfm2", "qwen3_next", "qwen3_5_text"],  # with recurrent or convolutional layers
+    *["falcon_h1", "nemotron_h", "jamba", "lfm2", "qwen3_next", "qwen3_5_text"],  # with recurrence or convolutions
     "gemma3",  # with a vision tower, which text never reaches
 ]
 

@@ -130,6 +130,8 @@ class Chat:
                 ids += self.vision.encode(piece, prompt.image)
             else:
                 ids += self._encode(piece)
+        if prompt.image and self.vision and self.vision.token not in ids:
+            raise InputError("The model's chat template leaves images out. Use an instruction-tuned vision model.")
         return ids
 
     def _has_control_tokens(self, message: Message) -> bool:

@@ -1,4 +1,4 @@
-"""What a vision-language model's processor makes of a image: tokens, positions and pixels."""
+"""What a vision-language model's processor makes of an image: tokens, positions and pixels."""
 
 import threading
 from collections.abc import Sequence

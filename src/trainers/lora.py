@@ -41,8 +41,8 @@ def add_lora(model: Any, revision: str | None, settings: FinetuneSettings, froze
 def lora_targets(model: Any, frozen: Collection[Tensor] = ()) -> list[str]:
     """The names of the linear layers that every token passes through, without the output layer.
 
-    Routed experts and their routers are left alone. So is the output projection of a Mamba block, whose fused kernel
-    reads the weight and never calls the layer.
+    Routed experts and their routers are left alone. So is all of a Mamba block but its input projection: the block
+    reads the other layers' weights without calling them, which would bypass an adapter.
     """
     targets = []
     for name, layer in model.named_modules():
@@ -51,8 +51,8 @@ def lora_targets(model: Any, frozen: Collection[Tensor] = ()) -> list[str]:
         path = name.split(".")
         parent = model.get_submodule(".".join(path[:-1]))
         routed = "experts" in path or "router" in path or (path[-1] == "gate" and hasattr(parent, "experts"))
-        fused = path[-1] == "out_proj" and hasattr(parent, "A_log") and hasattr(parent, "D")
-        if not (routed or fused or layer.weight in frozen):
+        bypassed = hasattr(parent, "A_log") and hasattr(parent, "D") and path[-1] != "in_proj"
+        if not (routed or bypassed or layer.weight in frozen):
             targets.append(name)
     return targets
 
