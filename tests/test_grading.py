@@ -27,7 +27,6 @@ OPTIONS = ("a dog", "New York", "York", "True")
         ("2 1/2 hours", "2.5"),
         ("0.3333", "1/3"),
         (".5", 0.5),
-        ("10-3", "3"),
         ("The answer is 12. Check: 12 - 4 = 8.", "12"),
         ("The answer is 3 + 4 = 7.", "7"),
         ("The answer is 5. No, wait. **Answer:** 6 apples in 2 bags", "6"),

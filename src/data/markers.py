@@ -14,7 +14,7 @@ _UNSPACED_NOUN = "答案|答え|解答|正解|答|정답|답변|답|คำตอ
 # "The answer is". Not "this answer is based on", which speaks of an answer and gives none.
 _CLAUSE = (
     r"(?:answers?(?: letter choice| choices?)?|(?:correct|best) (?:option|choice)s?)\**"
-    r"(?: to (?:the|this|your) (?:question|problem))? (?:is|are|(?:would|should|must|will) be)\b"
+    r"(?: to (?:the|this|your) (?:question|problem))? (?:is|are|(?:would|will) be)\b"
     r"(?! (?:not|based|consistent|reasonable|derived|found|obtained|given|rounded|expressed|in the form)\b)"
     r"|antwort (?:ist|lautet)\b|réponse(?: finale| correcte)? est\b|respuesta(?: final| correcta)? es\b"
     r"|resposta(?: final| correta)? é\b|risposta(?: finale| corretta)? è\b|antwoord is\b|svaret (?:är|er)\b"

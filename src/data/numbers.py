@@ -1,31 +1,50 @@
-"""Numbers as people and models write them: `$29.00`, `1,000`, `-5`, `1/2`, `1{,}000`, `2e3`."""
+"""Numbers in digits, as people and models write them: `$29.00`, `1,000`, `325 000`, `3,5`, `-5`, `1/2`, `2e3`."""
 
 import math
 import re
+import unicodedata
 from decimal import Decimal
 from fractions import Fraction
 
-_DECIMAL = r"(?:(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
+_GROUPED = r"[1-9]\d{0,2}(?:,\d{3})++|[1-9]\d?(?:,\d\d){1,6},\d{3}"  # 1,234,567, or in India 12,34,567
+_DECIMAL = rf"(?:(?:(?:{_GROUPED})(?!\d)|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)"
 # A dash is a sign only where it cannot be a subtraction or a range.
-_NUMBER = re.compile(rf"(?:(?<![\w)])-)?(?:\d+ \d+/\d+|{_DECIMAL}(?:/{_DECIMAL}|[eE][-+]?\d{{1,2}}\b)?)", re.ASCII)
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (r"[\u2212\u2013]", "-"),
-        (r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u202f\u2009'\u2019])(?=\d{3}(?!\d))", ","),
-        (r"\\?[$€£¥₹]", ""),
-        (r"(?<=\d)(?=\\[dt]?frac)", " "),
-        (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2"),
-    ]
-]
+_NUMBER = re.compile(
+    rf"(?:(?<![\w)])-)?(?:\d{{1,9}} \d{{1,9}}/\d++|{_DECIMAL}(?:/{_DECIMAL}|[eE][-+]?\d{{1,2}}\b)?)", re.ASCII
+)
+_WITH_DECIMAL_COMMA = re.compile(r"-?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?", re.ASCII)
+_SPACED = re.compile(r"(?<![\d.,/])[1-9]\d{0,2}(?:[ '\u2019]\d{3})++(?![\d/]|-[a-z])")
+_ARGUMENT = r" ?(?:\{ ?(-?[\d.,]+) ?\}|(\d))"
+_FRACTION = re.compile(rf"(\d ?)?\\[dtc]?frac{_ARGUMENT}{_ARGUMENT}")
+_LATEX_SEPARATOR = re.compile(r"(?<=\d)(?:\{,\}|,\\! ?|\\,(?=\d{3}(?!\d)))")
+_CURRENCY = re.compile(r"\\?[$€£¥₹₩₽]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_SIGNS = dict(zip("\u2212\u2013\uff0d\uff0e\u066b\u066c\uff05\u00a0\u202f\u2009", "---..,%   ", strict=True))
 _MAX_DIGITS = 200
 
 
 def plain(text: str) -> str:
-    """With plain minus signs, fractions and thousands separators, and no currency signs."""
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
-    return text
+    """With plain digits, minus signs, fractions and thousands separators, and no currency signs."""
+    text = _CURRENCY.sub("", text)
+    if not text.isascii():
+        text = _NOT_ASCII.sub(_plain_character, text)
+    if "\\" in text or "{" in text:
+        text = _FRACTION.sub(_plain_fraction, _LATEX_SEPARATOR.sub(",", text))
+    return _SPACED.sub(lambda number: re.sub(r"\D", "", number[0]), text)
+
+
+def _plain_character(match: re.Match[str]) -> str:
+    character = match[0]
+    if character.isdecimal():
+        return str(int(character))
+    if unicodedata.decomposition(character).startswith("<fraction>"):
+        return " " + unicodedata.normalize("NFKC", character).replace("\u2044", "/")
+    return _SIGNS.get(character, character)
+
+
+def _plain_fraction(match: re.Match[str]) -> str:
+    fraction = f"{match[2] or match[3]}/{match[4] or match[5]}"
+    return f"{match[1].strip()} {fraction}" if match[1] else fraction
 
 
 def find_numbers(text: str) -> list[str]:
@@ -33,21 +52,37 @@ def find_numbers(text: str) -> list[str]:
     return [found.replace(",", "") for found in _NUMBER.findall(plain(text))]
 
 
-def as_number(text: str) -> str | None:
+def with_point(written: str, decimal_mark: str = ".") -> str | None:
+    """One number of a `plain` text, with a decimal point and no separators; None if it is not one number.
+
+    `decimal_mark` only decides what could be read either way, such as `1,250`. `3,5` is always 3.5.
+    """
+    point_fits = _NUMBER.fullmatch(written)
+    if (decimal_mark == "," or not point_fits) and _WITH_DECIMAL_COMMA.fullmatch(written):
+        return written.replace(".", "").replace(",", ".")
+    return written.replace(",", "") if point_fits else None
+
+
+def as_number(text: str, decimal_mark: str = ".") -> str | None:
     """The text as a plain number (`$1,200.50` is `1200.5`), or None if it is anything more."""
-    text = plain(text).strip().removeprefix("+").removesuffix(".").removesuffix("%").strip()
-    if not _NUMBER.fullmatch(text) or value(text := text.replace(",", "")) is None:
+    if len(text) > _MAX_DIGITS:
         return None
-    if "/" in text or not re.search("[.eE]", text):
-        return text
-    digits = f"{Decimal(text):f}"
+    written = plain(text).strip().removeprefix("+").removesuffix(".").removesuffix("%").removesuffix("\\").strip()
+    number = with_point(written, decimal_mark)
+    if number is None or value(number) is None:
+        return None
+    if "/" in number or not re.search("[.eE]", number):
+        return number
+    digits = f"{Decimal(number):f}"
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
 def value(number: str) -> Fraction | None:
     """The exact value of a result of `find_numbers`; None for other text, 1/0 or a runaway string of digits."""
-    if len(number) > _MAX_DIGITS or not _NUMBER.fullmatch(number):
+    if len(number) > _MAX_DIGITS or "," in number or not _NUMBER.fullmatch(number):
         return None
+    if number.isdecimal():
+        return Fraction(int(number))
     whole, _, fraction = number.removeprefix("-").rpartition(" ")
     top, _, bottom = fraction.partition("/")
     if not Fraction(bottom or 1):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
-from .answers import infer_kind, settle_answers
+from .answers import settle_answers
 from .example import Example
 from .images import ImageStore
 from .questions import Layout, read_table
@@ -81,10 +81,7 @@ def _read_set(
                 splits.counts[f"{split} rows dropped: their reply states no final answer"] += read.unanswered
                 found += read.examples
                 split_of += [split] * len(read.examples)
-        kind = "text" if settings.metric else settings.kind
-        if kind == "auto":
-            kind = infer_kind(found)
-        settled = [settle_answers(where, example, kind, settings) for where, example in found]
+        settled = settle_answers(found, settings)
     except InputError as error:
         raise InputError(_with_own_keys(str(error), plan)) from None
     if settings.locations():  # a preset's columns are our own

@@ -16,6 +16,7 @@ _NEXT_QUESTION = re.compile(r"\n[ \t]*(?:Q|Question):")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n\u3002\uff01\uff1f]")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,;]|\\[()\[\]]|\\q?quad|\\text\{|\}|\band\b|\bor\b)*+")
 _AFTER_ANSWER = re.compile(r"(?:[\s$*.!}\u3002]|\\[)\]]|I hope it is correct)*+")
+_CHECKING = re.compile(r"\b(?:check|verify|confirm|test)(?:ing)? (?:our|the|this|my|your) $", re.IGNORECASE)
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str)  # numbers stay as they were written
 
 
@@ -142,8 +143,9 @@ def _only_answers(statement: Statement) -> bool:
     if statement.enclosed:
         return True
     text = _AFTER_ANSWER.sub("", statement.text[len(first_sentence(statement.text)) :], count=1)
-    works = re.search(r"[-+*/].*=|\b(?:because|since|as)\b", statement.text[:_MAX_LEAD_IN])
-    too_long = statement.in_prose and len(statement.text.split()) > _CLOSING_WORDS
+    works = re.search(r"[-+*/].*=|=.*=|\b(?:because|since)\b", statement.text[:_MAX_LEAD_IN])
+    may_be_a_step = statement.in_prose or "=" in statement.text
+    too_long = may_be_a_step and len(statement.text.split()) > _CLOSING_WORDS
     return not (text or works or too_long)
 
 
@@ -212,6 +214,8 @@ def _rest_of_line(text: str, marker: re.Match[str]) -> Statement | None:
     is_label = marker.lastgroup == "label"
     if is_label and not marker[0].endswith((":", "\uff1a")) and not LEAD_IN.fullmatch(before):
         return None  # a line that happens to end in "answer" is no heading
+    if _CHECKING.search(before[-30:]):
+        return None
     end = marker.end() + len(line)
     if not line.strip("*: \r"):
         line, _, further = below.lstrip().partition("\n")
@@ -223,4 +227,5 @@ def _rest_of_line(text: str, marker: re.Match[str]) -> Statement | None:
         end = len(text) - len(below.lstrip()) + len(line)
     if before.count("**") % 2 and "**" not in marker[0]:  # the emphasis that opened before the marker
         line = line.replace("**", "", 1)
-    return Statement(line.strip(), marker.start(), end, in_prose=marker.lastgroup == "clause")
+    line = line.strip().removesuffix(" I hope it is correct.")  # the Minerva prompt's
+    return Statement(line, marker.start(), end, in_prose=marker.lastgroup == "clause")

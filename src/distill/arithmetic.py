@@ -1,15 +1,22 @@
 """Check the arithmetic that a step writes out. What cannot be read with confidence is not checked."""
 
 import ast
+import math
 import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 from ..data.numbers import plain
 
-_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: math.pow,  # of floats, so a tower of powers overflows at once
+}
 _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 # Words that change a quantity, and so are no unit.
 _NO_UNIT = (
@@ -18,17 +25,22 @@ _NO_UNIT = (
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"<<[^<>]*>>|\\(?:left|right|[()\[\]])|\*\*", ""),
+        (r"<<[^<>]*>>|\\(?:left|right|[()\[\]])", ""),
+        (r"(?<=[\d)]) \*\* (?=[\d(])|(?<=[\d)])\*\*(?=[\d(])", "^"),
+        (r"\*\*", ""),  # what is left of them is bold type
+        (r"(?<=[\d)])\^\{(-?\d+)\}", r"^\1"),
+        (r"(?<=[\d)])²", "^2"),
+        (r"(?<=[\d)])³", "^3"),
         (r"(?<=\d),(?=\d{3}(?!\d))", ""),
         (r"\\times|\\cdot|[\u00d7\u00b7]|(?<=[\d)%])[xX](?=[\d(.])|(?<=[\w)%] )[xX](?= [\d(.])", "*"),
         (r"\\div|\u00f7", "/"),
         (r"(?<![\d.])(\d+) (\d+/\d+)", r"(\1+\2)"),
         (rf"(?<=[\d)])(?:(?: | ?/ ?)(?!(?:{_NO_UNIT}|thousand|hundred)\b)[a-z]{{2,}}){{1,3}}(?= ?[*+=]| [-/] )", ""),
-        (r"(?<![\d.])(\d+/\d+)(?![\d.]\d|\d|/)", r"(\1)"),
+        (r"(?<![\d.^])(\d+/\d+)(?![\d.]\d|\d|[/^])", r"(\1)"),
         (r"(?<![\d.])0+(?=\d)", ""),
     ]
 ]
-_SIGNS = "0123456789.+-*/()% "
+_SIGNS = "0123456789.+-*/()%^ "
 _LONGEST = 400  # characters of an expression
 
 
@@ -48,13 +60,24 @@ def equations(step: str) -> Iterator[Equation]:
     for before, after in pairwise(text.split("=")):
         left, right = _ending(before), _opening(after)
         operands = tuple(map(float, re.findall(_NUMBER, left)))
-        said, written = _values(right), re.findall(_NUMBER, right)
-        if len(operands) > 1 and said and (found := _values(left)):
-            # "3 + 4 = 7 * 2 = 14" is sloppy, not false.
-            said += [float(written[0])] * bool(re.match(rf" *{_NUMBER} *[-+*/]", right))
-            slack = 10.0 ** -len(written[0].partition(".")[2]) if len(written) == 1 else 0.0  # rounded or cut
-            holds = any(abs(a - b) < max(slack * 0.999, 1e-4 * abs(b) * (a % 1 > 0), 1e-9) for a in found for b in said)
-            yield Equation(operands, said[0], holds)
+        said, found = _values(right), _values(left)
+        if len(operands) > 1 and said and found:
+            yield Equation(operands, said[0], _holds(found, said, right))
+
+
+def _holds(found: list[float], said: list[float], right_side: str) -> bool:
+    """Whether any reading of the left side is any of the right, which may be rounded or cut to its last digit."""
+    written = re.findall(_NUMBER, right_side)
+    if re.match(rf" *{_NUMBER} *[-+*/]", right_side):  # "3 + 4 = 7 * 2 = 14" is sloppy, not false
+        said = [*said, float(written[0])]
+    slack = 1e-9
+    if len(written) == 1:
+        slack = max(slack, 0.999 * 10.0 ** -len(written[0].partition(".")[2]))
+    for left, right in product(found, said):
+        is_rounded = left % 1 > 0 and abs(left - right) < 1e-4 * abs(right)
+        if is_rounded or abs(left - right) < slack:
+            return True
+    return False
 
 
 def _ending(text: str) -> str:
@@ -65,7 +88,7 @@ def _ending(text: str) -> str:
         rest[-1:].isalnum() and not expression.startswith(" ") and ". " not in text[len(rest) :]
     ):
         return ""
-    if rest and re.match(r" *(?:[+*/]|- )", expression):
+    if rest and re.match(r" *(?:[+*/^]|- )", expression):
         return ""
     while expression.count("(") > expression.count(")"):
         expression = expression.partition("(")[2]
@@ -88,10 +111,11 @@ def _opening(text: str) -> str:
 
 def _values(expression: str) -> list[float]:
     """What it may stand for: a percent sign is a hundredth or a mere unit. Empty if it is no arithmetic."""
-    readings = {re.sub(rf"({_NUMBER}) ?%", form, expression[: _LONGEST + 1]): None for form in (r"\1", r"(\1/100)")}
+    expression = expression[: _LONGEST + 1].replace("^", "**")
+    readings = dict.fromkeys(re.sub(rf"({_NUMBER}) ?%", form, expression) for form in (r"\1", r"(\1/100)"))
     try:
         return [_evaluate(ast.parse(text.strip(), mode="eval").body) for text in readings if _readable(text)]
-    except (SyntaxError, KeyError, ArithmeticError, RecursionError):
+    except (SyntaxError, KeyError, ValueError, ArithmeticError, RecursionError):
         return []
 
 

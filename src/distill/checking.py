@@ -7,10 +7,11 @@ from ..data.chains import Chain
 from ..data.example import Example
 from ..data.numbers import as_number, same_number, value
 from ..grading.answers import normal
+from ..grading.formulas import canonical
 from ..grading.metrics import judge
 from ..grouping import grouped
 
-WRONG, OUTVOTED = "wrong answer", "minority answer"
+WRONG, OUTVOTED, NO_MAJORITY = "wrong answer", "minority answer", "no majority answer"
 OTHER_ANSWER = "rationales dropped: they state another answer"
 
 
@@ -23,15 +24,23 @@ def is_right(example: Example, answer: str | None) -> bool:
 
 
 def answer_key(chain: Chain) -> object:
-    """Equal for two chains of a question that give the same answer."""
-    if chain.example.kind == "number":
-        return round(float(min(max(value(chain.answer or "") or 0, -(10**300)), 10**300)), 6)
-    return normal(chain.answer_text) or chain.answer
+    """Equal for two chains of a question that give the same answer in the same form."""
+    kind, answer = chain.example.kind, chain.answer or ""
+    if kind in ("number", "math", "any"):
+        number = value(as_number(answer) or "")
+        if number is not None:
+            return round(float(min(max(number, -(10**300)), 10**300)), 6)
+    if kind in ("number", "math") or (kind == "any" and "\\" in answer):
+        return canonical(answer).replace(" ", "")
+    if kind in ("choice", "multi_choice", "label"):
+        return chain.answer_text
+    return normal(answer) or answer
 
 
 def by_question(chains: Sequence[Chain]) -> dict[tuple[str, str], list[int]]:
-    """The places of each question's chains, without the replies that are none."""
-    return grouped((place for place, chain in enumerate(chains) if not chain.fault), lambda place: chains[place].key)
+    """The indexes of each question's chains, without the replies that are none."""
+    sound = (index for index, chain in enumerate(chains) if not chain.fault)
+    return grouped(sound, lambda index: chains[index].key)
 
 
 def majority(chains: Sequence[Chain], break_ties: bool = False) -> list[Chain]:
@@ -45,14 +54,14 @@ def majority(chains: Sequence[Chain], break_ties: bool = False) -> list[Chain]:
 def check_answers(chains: Sequence[Chain]) -> list[str | None]:
     """Why each chain fails the answer check, or None. Without gold answers, the majority stands in for them."""
     reasons = [chain.fault for chain in chains]
-    for places in by_question(chains).values():
-        example = chains[places[0]].example
-        winners = [] if example.answers else majority([chains[place] for place in places])
-        for place in places:
+    for indexes in by_question(chains).values():
+        example = chains[indexes[0]].example
+        winners = [] if example.answers else majority([chains[index] for index in indexes])
+        for index in indexes:
             if example.answers:
-                reasons[place] = None if is_right(example, chains[place].answer) else WRONG
+                reasons[index] = None if is_right(example, chains[index].answer) else WRONG
             elif not winners:
-                reasons[place] = "no majority answer"
-            elif answer_key(chains[place]) != answer_key(winners[0]):
-                reasons[place] = OUTVOTED
+                reasons[index] = NO_MAJORITY
+            elif answer_key(chains[index]) != answer_key(winners[0]):
+                reasons[index] = OUTVOTED
     return reasons

@@ -8,62 +8,124 @@ from ..data.chains import Chain, split_steps
 from ..data.example import Example
 from ..data.numbers import as_number, find_numbers, value
 from ..data.prompts import conclusion
+from ..data.statements import find_statements, split_thinking, steps_of, without_run_on
 from ..data.trials import Reply
-from ..grading.answers import matches, normal, read_answer, reasoning_of, without_run_on
+from ..grading.answers import matches, normal, read_answer, read_reply
+from ..grading.number_words import english_in_digits
+from ..grading.texts import claims, truth_of, verdict_of
 from .checking import by_question
 
 CUT_OFF, NO_STEPS, NO_ANSWER = "cut off", "no steps", "no readable answer"
-_OPTION_CHARACTERS = 60  # with longer options, the letter is the cheaper answer
-_CLOSING_WORDS = 14  # a longer last sentence says more than the answer, and stays a step
+_OPTION_TOKENS = 18  # with longer options, the letter is the cheaper answer, and the one that fits a short reply
+_LETTERS_PER_TOKEN = 5
+_IN_HUNDREDTHS = re.compile(r"\bcents\b|percent|%", re.IGNORECASE)  # then $0.25 is an answer of 25
+_HEDGE = re.compile(r"^\W*(?:either|neither|none|not|un\w+|impossible)\b|^[^.]*\bor\b")
+_ANSWER_WORDS = 5
+_IN_WORDS = ("text", "any")
 
 
 def read_chain(example: Example, text: str, sample: int, row: Example | None = None) -> Chain:
     """`row` is the file's row that held the text. Its answer is the chain's, unless the chain ends in another."""
     text = without_run_on(text.replace("\r", ""))
-    reading, steps = read_answer(text, example.kind, example.choices), reasoning_of(text)
+    reading, steps = read_reply(text, example), steps_of(text)
     answer = reading.answer
-    if reading.stated:
-        steps = _without_conclusion(steps, example)
-    elif row:
-        answer = _implied(split_steps(steps) or [""], answer, row)
-    elif example.kind == "text":  # a teacher is asked to state its answer, so this may be a refusal
-        answer = None
-    if answer and example.kind == "text":
-        answer = answer.rstrip(". ") or answer
-    if answer and example.kind == "number" and value(answer) is None:  # a hedge, such as "3 or 4"
-        answer = None
-    bare = len(steps.split()) <= 2 and normal(steps) in ("", normal(answer or ""))
-    fault = NO_STEPS if bare else None if answer else NO_ANSWER
+    if row and row.choices and not answer and _only_speaks_of_the_answer(text):
+        answer = _implied(split_steps(steps) or [""], None, row)
+    elif row and not reading.stated:
+        thought, rest = split_thinking(text)
+        closing = read_reply(rest or thought, example)  # a think block may be all that there is
+        answer = closing.answer
+        if not closing.stated and not (thought and rest and answer):
+            answer = _implied(split_steps(steps) or [""], answer, row)
+    elif example.kind in _IN_WORDS and not reading.stated and not all(split_thinking(text)):
+        answer = None  # a teacher is asked to state its answer, so this may be a refusal
+    if answer and example.kind in _IN_WORDS:
+        answer = answer.rstrip(". \u3002") or answer
+    fault = None
+    if len(steps.split()) <= 2 and normal(steps) in ("", normal(answer or "")):
+        fault = NO_STEPS
+    elif not answer:
+        fault = NO_ANSWER
     return Chain(example, (row or example).id, sample, steps, answer, fault)
 
 
+def _only_speaks_of_the_answer(text: str) -> bool:
+    """As "the answer is divisible by 18, which leaves 72" does. A hedge or a refusal says more."""
+    statement = next(find_statements(text), None)
+    if not statement or not statement.in_prose or _HEDGE.search(statement.text):
+        return False
+    return len(text[statement.end - len(statement.text) :].split()) > _ANSWER_WORDS
+
+
 def _implied(steps: list[str], read: str | None, row: Example) -> str | None:
-    """The answer of a rationale that states none."""
-    if row.kind == "text":
-        verdict = next((word for word in ("yes", "no") if matches(steps[-1], [word], "text")), None)
-        contrary = row.answers and row.closed and verdict and not matches(verdict, row.answers, "text")
-        return verdict if contrary else next(iter(row.answers), verdict or steps[-1])
-    if not row.answers or re.search(r"\b(?:answer|option|choice) is\b|\beither\b", steps[-1]):  # a hedge or a refusal
+    """The answer of a rationale that states none. `read` is the one that it ends on, if it were a reply."""
+    if row.kind in (*_IN_WORDS, "label"):
+        return _implied_words(steps[-1], read, row)
+    if not row.answers:
         return read
     if row.kind == "number":
-        numbers = next(filter(None, (find_numbers(step.rpartition("=")[2]) for step in reversed(steps))), [])
-        agrees = not numbers or any(matches(number, row.answers, "number") for number in numbers)
-        return row.answers[0] if agrees else read
+        return row.answers[0] if _reaches(steps, row) else read
+    if row.kind == "math":
+        return read if read and "=" in steps[-1] and steps[-1].rstrip(" .$").endswith(read) else row.answers[0]
+    if row.kind == "choice":
+        return _concluded_option(steps[-1], row) or row.answers[0]
     return read or row.answers[0]
 
 
-def _without_conclusion(steps: str, example: Example) -> str:
-    """Less a last sentence that only states the answer, or the clause that does."""
-    last = "".join(split_steps(steps)[-1:])
-    reason, joint, clause = re.match(r"(?:(.{20,})(,? (?:so|thus|therefore|hence)\b))?(.*)", last).groups()  # type: ignore[union-attr]
-    clause = (joint or "") + clause
-    if len(clause.split()) > _CLOSING_WORDS or "=" in clause:
-        return steps
-    if not read_answer(clause, example.kind, example.choices).stated:
-        return steps
-    words = len(last.split())  # its spaces have been tidied, so it is found by its count of words
-    before = "".join(steps.rsplit(maxsplit=words)[:-words])
-    return f"{before} {reason.rstrip(',')}.".strip() if reason else before
+def _concluded_option(last_step: str, row: Example) -> str | None:
+    """The option that a last step names, works out or says is so. Merely to have an option's words is not to pick it."""
+    if re.search(r"\([A-Z]\)|\b(?:[Oo]ption|[Cc]hoice) [A-Z]\b", last_step):
+        return read_reply(last_step, row).answer
+    said, result = normal(last_step), normal(last_step.rpartition("=")[2])
+    passes_gold = any(f" {normal(row.options.get(letter, letter))} " in f" {said} " for letter in row.answers)
+    for letter, words in row.options.items():
+        if claims(said, normal(words)) or (result == normal(words) and not passes_gold):
+            return letter
+    return None
+
+
+def _implied_words(last_step: str, read: str | None, row: Example) -> str | None:
+    verdict = verdict_of(last_step)
+    said = None if verdict is None else ("yes" if verdict else "no")
+    if not row.answers:
+        return read if row.kind == "label" else said or last_step
+    truths = {truth_of(answer) for answer in row.answers}
+    if row.kind == "label" and None in truths:
+        return read or row.answers[0]
+    contradicts = said and None not in truths and verdict not in truths
+    return said if contradicts else row.answers[0]
+
+
+def _reaches(steps: list[str], row: Example) -> bool:
+    """Whether the last step with a result has the row's answer among its results, or no step has one."""
+    given = set(find_numbers(row.question))
+    for step in reversed(steps):
+        results = _results(step)
+        if not results and any(
+            matches(number, row.answers, "number") for number in find_numbers(english_in_digits(step))
+        ):
+            return True
+        if (
+            "=" not in step
+            and given.issuperset(results)
+            and not any(matches(n, row.answers, "number") for n in results)
+        ):
+            continue  # it only repeats the question's numbers
+        ending = read_reply(step, row).answer
+        if ending and value(ending) is None and re.search(r"[\\√π^]", ending):  # 12 is only a part of 12√2
+            return matches(ending, row.answers, "number")
+        if _IN_HUNDREDTHS.search(row.question):
+            results += [str(100 * size) for size in map(value, results) if size]
+        return any(matches(number, row.answers, "number") for number in (*results, ending))
+    return True
+
+
+def _results(step: str) -> list[str]:
+    """A step's numbers, but for the operands of its equations: 5 and 10 in "He has 5 because 4 + 6 = 10"."""
+    claim, because, reason = step.partition(" because ")
+    sides = [find_numbers(side) for side in (reason or claim).split("=")]
+    results = next(filter(None, reversed(sides)), [])
+    return find_numbers(claim) + results if because and "=" not in claim else results
 
 
 def chain_of(example: Example, reply: Reply, sample: int) -> Chain:
@@ -76,26 +138,32 @@ def chain_of(example: Example, reply: Reply, sample: int) -> Chain:
 def spelt_out(example: Example, answer: str) -> str:
     """The form that a student learns: a short option's words, as a small model is at chance on binding letters."""
     words = example.options.get(answer)
-    if example.kind != "choice" or not words or max(map(len, example.choices)) > _OPTION_CHARACTERS:
+    if example.kind != "choice" or not words or max(map(_rough_tokens, example.choices)) > _OPTION_TOKENS:
         return answer
-    read = {read_answer(text, "choice", example.choices).answer for text in (words, conclusion(words))}
+    read = {read_reply(text, example).answer for text in (words, conclusion(words))}
     return words if read == {answer} else answer
+
+
+def _rough_tokens(text: str) -> int:
+    """On the high side, for any tokenizer: a digit or sign may be a token, and so may each byte of another script."""
+    words = re.findall(r"[a-zA-Z]+", text)
+    others = re.sub(r"[a-zA-Z ]", "", text)
+    return sum(1 + len(word) // _LETTERS_PER_TOKEN for word in words) + len(others.encode(errors="replace"))
 
 
 def with_numbers(chains: Sequence[Chain]) -> list[Chain]:
     """Where most of a question's chains end in a number, read them all so: no gold answer says what kind it is."""
     settled = list(chains)
-    for places in by_question(chains).values():
-        example = chains[places[0]].example
-        if example.kind != "text" or example.answers:
+    for indexes in by_question(chains).values():
+        example = chains[indexes[0]].example
+        if example.kind not in _IN_WORDS or example.answers:
             continue
-        readings = [_as_number(chains[place]) for place in places]
-        if sum(sure for _, sure in readings) > len(places) / 2:
+        readings = [_as_number(chains[index]) for index in indexes]
+        if sum(sure for _, sure in readings) > len(indexes) / 2:
             numeric = replace(example, kind="number")
-            for place, (number, _) in zip(places, readings, strict=True):
-                settled[place] = replace(
-                    chains[place], example=numeric, answer=number, fault=None if number else NO_ANSWER
-                )
+            for index, (number, _) in zip(indexes, readings, strict=True):
+                fault = None if number else NO_ANSWER
+                settled[index] = replace(chains[index], example=numeric, answer=number, fault=fault)
     return settled
 
 

@@ -1,205 +1,198 @@
-"""The one grader: read a reply's final answer and compare it with the gold one."""
+"""The one grader, in two steps: read the answer that a reply states, then compare all of it with the gold one."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ..data.example import LETTERS, TRUTH
+from ..data.answers import kind_of
+from ..data.example import LETTERS, Example
 from ..data.kinds import Kind
-from ..data.numbers import as_number, find_numbers, same_number
+from ..data.notation import unstyled
+from ..data.numbers import as_number, same_number, value
+from ..data.statements import Statement, find_statements, first_sentence, split_thinking, steps_of, without_run_on
+from .choices import chosen_set, option_worded, read_label, stated_choice, unstated_choice
+from .formulas import last_formula, same_formula, stated_formula
+from .quantities import MAX_ANSWER, last_number, number_and_unit, stated_number
+from .texts import last_sentence, normal, same_text
 
-_MARKER = re.compile(
-    r"\\boxed\s*\{(?P<boxed>(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}"
-    r"|<answer>(?P<tagged>[^<]*)</answer>"
-    r"|(?:(?<!#)####(?!#)|^(?-i:A):)(?=[^\n]*\s*(?:\Z|\n(?:Q|Question):))"
-    r"|\b(?:answer(?: letter choice| choice)?|(?:correct|best) (?:option|choice))\**"
-    r"(?: to (?:the|this|your) (?:question|problem))?(?: (?:is|would be)\b(?! not\b)\s*:?|\s*:)",
-    re.IGNORECASE | re.MULTILINE,
-)
-_NEXT_QUESTION = re.compile(r"\n\s*(?:Q|Question):")
-_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+__all__ = ["Reading", "grade", "matches", "normal", "read_answer", "read_reply", "reasoning_of", "split_thinking"]
+
+_KINDS = get_args(Kind)
+_APPROVAL = re.compile(r"(?:indeed |also )?(?:correct|right|valid|verified|confirmed)\b")  # "our answer is correct"
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     answer: str | None  # None when the reply cannot be parsed
-    stated: bool = False  # the reply marks it as its answer, as in "Answer: 18"
-
-
-def split_thinking(reply: str) -> tuple[str, str]:
-    """(think block, the rest). A template may have opened the block, and a cut-off reply never closes it."""
-    thought, closed, rest = reply.rpartition("</think>")
-    if not closed and reply.lstrip().startswith("<think>"):
-        thought, rest = reply, ""
-    return thought.replace("<think>", "", 1).strip(), rest.strip()
-
-
-def reasoning_of(reply: str) -> str:
-    """The reply without think tags and without a closing `Answer:` line."""
-    thought, rest = split_thinking(reply)
-    return "\n".join(
-        filter(None, (thought, re.sub(r"(?:^|\n)\**(?:Final a|Final A|A)nswer\**:\**\s*[^\n]*\Z", "", rest).strip()))
-    )
-
-
-def without_run_on(reply: str) -> str:
-    """The reply up to any question that it goes on to invent after stating an answer."""
-    marker = _MARKER.search(reply, reply.rfind("</think>") + 1)
-    run_on = marker and _NEXT_QUESTION.search(reply, marker.end())
-    return reply[: run_on.start()] if run_on else reply
-
-
-def read_answer(reply: str, kind: Kind, choices: Sequence[str] = ()) -> Reading:
-    """The last answer that the reply states or, failing that, the one that it ends on."""
-    text = without_run_on(split_thinking(reply)[1])
-    for marker in reversed(list(_MARKER.finditer(text))):
-        enclosed = marker["boxed"] or marker["tagged"]
-        if not enclosed and _introduces_steps(marker):
-            continue
-        statement = _tidy(enclosed or text[marker.end() :]).partition("\n")[0].strip()
-        if kind == "number":
-            answer = _stated_number(statement)
-        else:
-            answer = _leading_choice(statement, choices) if kind == "choice" else statement
-        if answer:
-            return Reading(answer, stated=True)
-    text = _tidy(text)
-    if kind == "number":
-        return Reading(_last_number(text))
-    return Reading(_unstated_choice(text, choices) if kind == "choice" else text or None)
-
-
-def matches(answer: str | None, golds: Sequence[str], kind: Kind, choices: Sequence[str] = ()) -> bool:
-    if answer is None:
-        return False
-    if kind == "number":
-        return any(same_number(answer, as_number(gold) or _gold_number(gold)) for gold in golds)
-    if kind == "choice":
-        letters = {gold.strip("(). ").upper() for gold in golds}
-        texts = dict(zip(LETTERS, choices, strict=False))  # two options may have the same text
-        return answer in letters or any(texts.get(letter, letter) == texts.get(answer) for letter in letters)
-    return any(_same_text(answer, gold) for gold in golds)
+    stated: bool = False  # the reply marks its answer, as in "Answer: 18", whether or not that can be read
 
 
 def grade(reply: str, gold: str | float | Sequence[str], kind: Kind, choices: Sequence[str] = ()) -> bool:
-    """Whether `reply` gives `gold`, or one of several. With `choices`, an option's text counts for its letter."""
-    if kind not in get_args(Kind):
-        raise ValueError(f"kind must be 'number', 'choice' or 'text', not {kind!r}")
+    """Whether `reply` gives `gold`, or one of several. With `choices`, an option's text counts for its letter.
+
+    For "multi_choice", several gold letters are one answer. For "label", `choices` are the labels.
+    """
+    if kind not in _KINDS:
+        raise ValueError(f"kind must be one of {', '.join(_KINDS)}, not {kind!r}")
     golds = [str(gold)] if isinstance(gold, str | int | float) else [str(item) for item in gold]
-    return matches(read_answer(reply, kind, choices).answer, golds, kind, choices)
+    if kind == "multi_choice":
+        golds = [", ".join(golds)]
+    if kind == "any":
+        return any(grade(reply, one, "choice" if choices else kind_of(one), choices) for one in golds)
+    whole = kind == "text" and any("\n" in one for one in golds)
+    return matches(read_answer(reply, kind, choices, labels=choices, multiline=whole).answer, golds, kind, choices)
 
 
-def _introduces_steps(marker: re.Match[str]) -> bool:
-    """As in "Let's work out the answer:" or "Answer:" above a numbered list, with several lines after it."""
-    line, _, rest = marker.string[marker.end() :].partition("\n")
-    if line.strip("* ") or "\n" not in rest.strip():
+def read_reply(reply: str, example: Example) -> Reading:
+    """The answer that a reply gives to this question."""
+    decimal_mark = example.decimal_mark or "."
+    if decimal_mark == "," and any("." in answer and answer in reply for answer in example.answers):
+        decimal_mark = "."  # a tuned model writes 2.375 as it was taught to
+    multiline = any("\n" in answer for answer in example.answers)
+    return read_answer(
+        reply, example.kind, example.choices, labels=example.labels, decimal_mark=decimal_mark, multiline=multiline
+    )
+
+
+def read_answer(
+    reply: str,
+    kind: Kind,
+    choices: Sequence[str] = (),
+    *,
+    labels: Sequence[str] = (),
+    decimal_mark: str = ".",
+    multiline: bool = False,
+) -> Reading:
+    """The last answer that the reply states or, if it states none, the one that it ends on.
+
+    With `multiline`, a text answer runs to the end of the reply rather than of its line.
+    """
+    text = without_run_on(split_thinking(reply)[1])
+    if kind == "label" and not labels:
+        kind = "text"
+    if kind == "choice" and text not in LETTERS and text in choices:  # even one that says "the answer is unknown"
+        return Reading(option_worded(text, choices))
+    for statement in find_statements(text):
+        if kind == "text" and multiline and not statement.enclosed:
+            return Reading(unstyled(statement.text + text[statement.end :]) or None, stated=True)
+        if kind == "choice" and (letter := _whole_option(text[statement.start :], choices)):
+            return Reading(letter, stated=True)
+        if kind in ("number", "math") and (_opens_steps(statement, text) or _APPROVAL.match(statement.text)):
+            continue
+        answer = _stated(statement, kind, labels if kind == "label" else choices, decimal_mark)
+        if not answer and kind == "choice" and not choices and unstyled(statement.text[:40])[:3].isalpha():
+            continue  # it may be the words of an option, which we were not given
+        if answer or _is_final(statement, text, kind):
+            return Reading(answer or None, stated=True)
+    return Reading(_unstated(text, kind, labels if kind == "label" else choices, decimal_mark) or None)
+
+
+def matches(answer: str | None, golds: Sequence[str], kind: Kind, choices: Sequence[str] = ()) -> bool:
+    """Whether an answer that was read equals any of the gold ones."""
+    return answer is not None and any(_equal(answer, gold, kind, choices) for gold in golds)
+
+
+def reasoning_of(reply: str) -> str:
+    """The reply without think tags, and without the closing words that only state its answer."""
+    return steps_of(reply)
+
+
+def _stated(statement: Statement, kind: Kind, options: Sequence[str], decimal_mark: str) -> str | None:
+    text = statement.text
+    match kind:
+        case "number":
+            is_factorial = statement.enclosed and re.fullmatch(r"\d+!", text)
+            return text if is_factorial else stated_number(text, decimal_mark)
+        case "math":
+            is_box = statement.enclosed and len(text) <= MAX_ANSWER and "$" not in text.replace("\\$", "")
+            return text if is_box else stated_formula(text)
+        case "choice":
+            return stated_choice(text, options)
+        case "multi_choice":
+            return chosen_set(text, options)
+        case "label":
+            return read_label(text, options, stated=True)
+        case "any":
+            return _number_or_text(text)
+    return unstyled(text)
+
+
+def _unstated(text: str, kind: Kind, options: Sequence[str], decimal_mark: str) -> str | None:
+    match kind:
+        case "number":
+            return last_number(text, decimal_mark)
+        case "math":
+            return last_formula(text)
+        case "choice":
+            return unstated_choice(text, options)
+        case "multi_choice":
+            return chosen_set(text, options) or chosen_set(last_sentence(text), options)
+        case "label":
+            return read_label(text, options, stated=False)
+        case "any":
+            return _number_or_text(text)
+    return unstyled(text)
+
+
+def _number_or_text(text: str) -> str:
+    quantity = number_and_unit(text)
+    return quantity[0] if quantity else unstyled(text)
+
+
+def _whole_option(statement: str, choices: Sequence[str]) -> str | None:
+    """The option that all the rest of a reply is, where that has several lines or a marker of its own."""
+    words = statement.partition(":")[2].strip()
+    return option_worded(words, choices) if words in choices and words not in LETTERS else None
+
+
+def _opens_steps(statement: Statement, text: str) -> bool:
+    """As "Answer: Tom starts with 3 pens. He buys ..." does, at the head of a reply."""
+    if statement.enclosed or statement.start > 2 or not re.match(r"(?:[^\W\d]+,? ){2}", statement.text):
         return False
-    before = marker.string[: marker.start()].rpartition("\n")[2]
-    in_a_sentence = len(before.split()) > 2 and not re.search(r"\b(?:is|be)\b", marker[0])
-    return in_a_sentence or bool(re.match(r"\W*(?:1[.)] |step 1\b)", rest, re.IGNORECASE))
+    return "=" in text[statement.end - len(statement.text) + len(first_sentence(statement.text)) :]
 
 
-def _tidy(text: str) -> str:
-    text = re.sub(r"\\(?:text|textbf|mathbf|mathrm)\{([^{}]*)\}", r"\1", text)
-    return re.sub(r"\*\*|`|\\[()\[\]]|<Your Answer[^<>]*>", "", text).strip()  # the last: a format, echoed
+def _is_final(statement: Statement, text: str, kind: Kind) -> bool:
+    """Whether a statement that cannot be read is still the reply's last word, so that nothing else may stand in."""
+    if statement.enclosed:
+        return True
+    sentence = first_sentence(statement.text[:MAX_ANSWER]).strip()
+    if not unstyled(sentence) or sentence.endswith(":"):
+        return False
+    if kind in ("number", "math") and re.search(r"\d", sentence):
+        return True
+    goes_on = len(sentence) + 2 < len(statement.text) or bool(text[statement.end :].strip())
+    return not goes_on
 
 
-def _gold_number(gold: str) -> str:
+def _equal(answer: str, gold: str, kind: Kind, choices: Sequence[str]) -> bool:
+    match kind:
+        case "number":
+            wanted = as_number(gold) or _read_gold(gold, "number")
+            if value(answer) is not None and value(wanted) is not None:
+                return same_number(answer, wanted)
+            return not answer.isdecimal() and same_formula(answer, wanted)
+        case "math":
+            stated = any(find_statements(gold)) or "$" in gold.replace("\\$", "")
+            return same_formula(answer, _read_gold(gold, "math") if stated else gold)
+        case "choice":
+            letter = stated_choice(gold.strip(), choices)
+            texts = dict(zip(LETTERS, choices, strict=False))  # two options may have the same text
+            return answer == letter or (letter in texts and texts[letter] == texts.get(answer))
+        case "multi_choice":
+            return answer == chosen_set(gold, choices)
+        case "label" if choices:
+            return answer == read_label(gold, choices, stated=True)
+        case "any":
+            return _equal(answer, gold, kind_of(gold), ())
+    return same_text(answer, gold) or answer == read_answer(gold, "text", multiline="\n" in gold).answer
+
+
+def _read_gold(gold: str, kind: Kind) -> str:
     """A gold answer with a unit or a whole solution around it."""
-    if number := read_answer(gold, "number").answer:
-        return number
-    raise ValueError(f"the gold answer {gold!r} is not a number")
-
-
-def _stated_number(statement: str) -> str | None:
-    statement = re.sub(r"(?<=[\w.%]) \([^()]*[a-z=][^()]*\)", "", statement)  # asides: "7 (3 + 4 = 7)"
-    sentence = re.split(r"(?<=[.!])\s+(?=[A-Z])|\b(?:because|since)\b", statement)[0]
-    if sentence.rstrip().endswith(":"):  # "the answer is found in 2 steps:"
-        return None
-    numbers = find_numbers(sentence.rpartition("=")[2])
-    if len(numbers) > 1 and re.search(r"\d\W*\s+or\s+\W*\d", sentence) and not same_number(*numbers[:2]):
-        return " or ".join(numbers[:2])  # a hedge equals no gold answer
-    if not numbers:
-        return _number_word(sentence[:12])
-    in_prose = "=" not in sentence and re.match(r"(?:After|If|When|With|Given|Out of|Of the|From)\b", sentence)
-    return numbers[-1 if in_prose else 0]  # "After losing 2, Ben has 7", but "7 pens in 2 bags"
-
-
-def _last_number(text: str) -> str | None:
-    numbers = find_numbers(text)
-    return numbers[-1] if numbers else _number_word(text) if len(text.split()) <= 3 else None
-
-
-def _number_word(text: str) -> str | None:
-    word = re.match(r"([a-z]+)\b(?![- ](?:hundred|thousand|million|dozen|half|of)|-)", text.lower())
-    return str(_WORDS.index(word[1])) if word and word[1] in _WORDS else None
-
-
-def _leading_choice(text: str, choices: Sequence[str]) -> str | None:
-    """The option that the text starts with, by letter or by wording."""
-    text = re.sub(r"^[\s:<\[\"'$*]*(?:(?:option|choice|letter)\s+)?", "", text, flags=re.IGNORECASE)
-    if re.match(r"\(?[A-Z]\)?\s*(?:/|or|and)\s*\(?[A-Z]\b", text):
-        return None
-    letters = LETTERS[: len(choices)] or LETTERS
-    marked = re.match(r"\(([A-Za-z])\)|([A-Za-z])(?:[):>\]]|\.(?!\w)|\W*$)", text)
-    if marked and (letter := (marked[1] or marked[2]).upper()) in letters:
-        return letter
-    said = normal(text)
-    by_length = sorted(zip(letters, map(normal, choices), strict=False), key=lambda pair: -len(pair[1]))
-    for letter, choice in by_length:
-        if choice and re.match(re.escape(choice) + r"(?![\w']|\.\d)", said):
-            return letter
-    # "A" and "I" are words too.
-    bare = re.match(r"([B-HJ-Z])(?![\w'.-])|([AI])(?=\s+(?:because|since|is|as)\b|,|\s+[^a-z\s])", text)
-    return letter if bare and (letter := bare[1] or bare[2]) in letters else None
-
-
-def _unstated_choice(text: str, choices: Sequence[str]) -> str | None:
-    letters = LETTERS[: len(choices)] or LETTERS
-    label = r"\(([A-Z])\)|^([A-Z])[).:]|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b"
-    last = re.split(r"(?<=[a-z][.!?])\s+|\n+", text)[-1]
-
-    def named(part: str) -> set[str]:
-        return {"".join(found) for found in re.findall(label, part, re.MULTILINE)}.intersection(letters)
-
-    if len(named(text)) > 1:  # it goes through the options, so only a closing sentence can pick one
-        return named(last).pop() if len(named(last)) == 1 and not re.match(label, last) else None
-    if answer := next(iter(named(text)), None) or _leading_choice(text.partition("\n")[0], choices):
+    if answer := read_answer(gold, kind).answer:
         return answer
-    said = normal(last)
-    mentioned = {
-        choice: letter
-        for letter, choice in zip(letters, map(normal, choices), strict=False)
-        if choice and re.search(rf"(?<!\w)(?<!not ){re.escape(choice)}(?!\w)", said)
-    }
-    return next(iter(mentioned.values())) if len(mentioned) == 1 else None
-
-
-def normal(text: str) -> str:
-    """Without case, articles and the punctuation around words. `C++`, `-5` and `3.5` keep theirs."""
-    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
-    words = [
-        word.rstrip(".").strip(",;:!?\"'()*\u201c\u201d").rstrip(".")
-        for word in re.split(r"\s+|(?<=[a-z])-(?=[a-z])", text)
-    ]
-    words = [word for word in words if word]
-    return " ".join(words[1:] if len(words) > 1 and words[0] in ("a", "an", "the") else words)
-
-
-def _same_text(answer: str, gold: str) -> bool:
-    """The gold answer must be the answer, its first sentence, or what its first or last sentence says is."""
-    sentences = re.split(r"(?<=[.!])\s+(?=[A-Z])|\n+", answer)
-    said, first, last, wanted = map(normal, (answer, sentences[0], sentences[-1], gold))
-    if wanted in TRUTH:  # "Yes, because ..." is a yes; "No one knows" is not a no
-        clause = "it|he|she|they|there|that|this|the|you|because|since|as|for|but"
-        opening = rf"\W*(yes|no|true|false)\b(?! (?!(?:{clause})\b)[a-z])"
-        closing = r"(?:\b(?:so|thus|therefore),? |\bis )(yes|no|true|false)(?:,[^.]*)?\W*$"
-        verdict = re.match(opening, answer.casefold()) or re.search(closing, answer.casefold())
-        return bool(verdict and TRUTH[verdict[1]] == TRUTH[wanted])
-    if not wanted:
-        return answer.strip() == gold.strip()
-    name = re.escape(wanted)
-    claim = rf"\b(?:is|are|was|were|be) (?:the |an? )?{name}$|^{name} (?:is|are|was|were) (?:the|an?)\b"
-    return wanted in (said, first, last) or bool(re.search(claim, last))
+    if kind == "number":
+        raise ValueError(f"the gold answer {gold[:60]!r} is not a number")
+    return gold

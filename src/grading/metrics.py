@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import product
 
 from rapidfuzz.distance import LCSseq, Levenshtein
 
@@ -23,7 +24,10 @@ def relaxed(answer: str, gold: str) -> float:
     said, wanted = (value(as_number(text) or "") for text in (answer, gold))
     if said is None or wanted is None:
         return float(answer.casefold() == gold.casefold())
-    said, wanted = (number / (100 if "%" in text else 1) for number, text in ((said, answer), (wanted, gold)))
+    if "%" in answer:
+        said /= 100
+    if "%" in gold:
+        wanted /= 100
     return float(20 * abs(said - wanted) <= abs(wanted))
 
 
@@ -55,8 +59,11 @@ _METRICS: dict[Metric, Callable[[str, str], float]] = {"anls": anls, "relaxed": 
 def judge(example: Example, answer: str | None) -> tuple[bool, float | None]:
     """Whether the answer is right, and its best score against any gold answer if the example has a metric."""
     if not example.metric:
-        return matches(answer, example.answers, example.kind, example.choices), None
-    pairs = [(said, gold) for said in ((answer, answer.rstrip(". ")) if answer else ()) for gold in example.answers]
+        options = example.labels if example.kind == "label" else example.choices
+        return matches(answer, example.answers, example.kind, options), None
+    if not answer:
+        return False, 0.0
+    pairs = list(product((answer, answer.rstrip(". \u3002")), example.answers))
     score = max((_METRICS[example.metric](*pair) for pair in pairs), default=0.0)
     if example.metric == "f1":
         return any(_words(said) == _words(gold) for said, gold in pairs), score

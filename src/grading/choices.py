@@ -1,0 +1,192 @@
+"""Read which option, options or label a reply picks."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ..data.example import LETTERS
+from ..data.notation import unstyled
+from ..data.statements import first_sentence
+from .texts import DOUBT, claims, last_sentence, normal, truth_of, verdict_of
+
+_OPENING = re.compile(
+    r"[\s:<\[\"'$*]*(?:- )*(?:(?:clearly|therefore|thus|simply) )?(?:(?:the )?(?:option|choice|letter)s?\s+|选项|选)?",
+    re.IGNORECASE,
+)
+_SEVERAL = re.compile(r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and))\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)")
+_MARKED = re.compile(r"\( ?([A-Za-z]) ?\)|([A-Za-z])(?: ?[):>\]!\u3001\u3002]| ?\.(?!\w)|\W*$)")
+# "A" and "I" are words too.
+_BARE = re.compile(
+    r"([B-HJ-Z](?![a-zA-Z\d'.-])|[b-e](?= [^-+*/=<>^]))|([AI])(?=\s+(?:because|since|is|as)\b|,|\s+[^A-Za-z\s]|[^\x00-\u2fff])"
+)
+_NAMED = re.compile(r"\(([A-Z])\)|^([A-Z])[).:]|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b", re.MULTILINE)
+_REJECTS = re.compile(r"[^.,;\n]{0,60}?\b(?:is|are|seems|be) (?:wrong|incorrect|not\b|ruled out)|\W*(?:isn't|cannot)")
+_REJECTED = re.compile(r"(?:\bnot|n't|rule out|eliminate)(?: be)? (?:option |choice )?$")
+_SEPARATOR = re.compile(r"\s*(?:[,;&/|\n\u3001和]|\b(?:and|und|et|y|и)\b)[\s,]*(?:and\b)?\s*")
+_WINDOW = 4000  # characters of a reply's end, where it states no answer
+
+
+def stated_choice(text: str, choices: Sequence[str]) -> str | None:
+    """The option that the text is or starts with, by letter or by wording."""
+    letters = LETTERS[: len(choices)] or LETTERS
+    if text in letters:
+        return text
+    if letter := option_worded(text, choices):
+        return letter
+    text = unicodedata.normalize("NFKC", unstyled(text[:_WINDOW]))
+    text = text[_OPENING.match(text).end() :]  # type: ignore[union-attr]
+    if _SEVERAL.match(text):
+        return None
+    marked = _MARKED.match(text)
+    if marked and (letter := (marked[1] or marked[2]).upper()) in letters:
+        rest = text[marked.end() :]
+        hedges = re.search(r"^[^.]*\bor (?:\([A-Za-z]\)|[A-Z]\))", rest)
+        return None if hedges else letter
+    if letter := _opening_option(normal(text), choices):
+        return letter
+    if (worded := re.match(r"([AI]) ", text)) and option_worded(text[2:], choices) == worded[1]:
+        return worded[1]  # "A Paris", where Paris is option A
+    bare = _BARE.match(text)
+    if bare and (letter := (bare[1] or bare[2]).upper()) in letters:
+        return None if _REJECTS.match(text, bare.end()) else letter
+    _, equals, result = first_sentence(text).rpartition("=")
+    return option_worded(result.strip(), choices) if equals else None  # "94 - 73 = 21"
+
+
+def option_worded(text: str, choices: Sequence[str]) -> str | None:
+    """The option whose words are all of the text. Case and punctuation count where options differ only in them."""
+    if len(text) > _WINDOW + max(map(len, choices), default=0):
+        return None
+    if text in choices:
+        return LETTERS[choices.index(text)]
+    if re.fullmatch(r"\(?[A-Z]\)?\.?|\([a-z]\)\.?", text) and text.strip("().").upper() in LETTERS[: len(choices)]:
+        return None  # a letter, even where an option is "d"
+    for form in (_as_typed, _as_said):
+        said = form(text)
+        found = [index for index, choice in enumerate(choices) if form(choice) == said]
+        if said and len({choices[index] for index in found}) == 1:
+            return LETTERS[found[0]]
+    return None
+
+
+def unstated_choice(text: str, choices: Sequence[str]) -> str | None:
+    """The one option that a reply names or closes on."""
+    if letter := option_worded(text, choices):
+        return letter
+    letters = LETTERS[: len(choices)] or LETTERS
+    first_line, text = text[:_WINDOW].partition("\n")[0], unstyled(text[-_WINDOW:])
+    last = re.split(r"(?<=[a-z][.!?])\s+|\n+", text)[-1]
+    if len({_letter(name) for name in _NAMED.finditer(text)}.intersection(letters)) > 1:
+        closing = _favoured(last, letters)  # it goes through the options, so only a closing sentence can pick one
+        return closing.pop() if len(closing) == 1 and not _NAMED.match(last) else None
+    if favoured := _favoured(text, letters):
+        return favoured.pop()
+    if not _NAMED.search(first_line) and (letter := stated_choice(first_line, choices)):
+        return letter
+    mentioned = _mentioned(normal(last), choices)
+    return LETTERS[mentioned] if mentioned is not None else None
+
+
+def chosen_set(text: str, choices: Sequence[str]) -> str | None:
+    """All the options that the text lists, as "A, C". None if any part of it is not an option."""
+    letters = LETTERS[: len(choices)] or LETTERS
+    if letter := option_worded(text, choices):
+        return letter
+    text = unicodedata.normalize("NFKC", unstyled(text[:_WINDOW])).strip()
+    text = re.split(r"\b(?:because|since|are correct)\b", first_sentence(text.replace("\n", ", ")))[0]
+    text = text[_OPENING.match(text).end() :].strip(" .,{}[]$")  # type: ignore[union-attr]
+    if re.fullmatch(r"(?:\(?[A-Z]\)? *)+", text):  # "AC", "(A) (C)"
+        picked: list[str | None] = re.findall("[A-Z]", text)
+    else:
+        picked = [_one_option(part.strip("'\"- "), choices) for part in _SEPARATOR.split(text)]
+    if not all(letter in letters for letter in picked):
+        return None
+    return ", ".join(sorted(set(filter(None, picked))))
+
+
+def read_label(text: str, labels: Sequence[str], stated: bool) -> str | None:
+    """The label that the text is, opens with or closes on. `card_arrival` may be written "card arrival"."""
+    if text in labels:
+        return text
+    by_words = _labels_by_words(tuple(labels))
+    first, last = _label_words(first_sentence(text[:_WINDOW])), _label_words(last_sentence(text))
+    clause = re.split(r",| \(| - |\b(?:because|since)\b", text[:_WINDOW])
+    lists_more = len(clause) > 1 and _label_words(clause[1]).removeprefix("or ").removeprefix("and ") in by_words
+    candidates = [_label_words(text[:_WINDOW]), first, "" if lists_more else _label_words(clause[0])]
+    if not stated:
+        candidates += [last, last.rpartition(": ")[2], _label_words(last_sentence(text).rpartition(":")[2])]
+    for words in candidates:
+        if words in by_words:
+            return by_words[words]
+    by_truth = {truth_of(label): label for label in labels}
+    if True in by_truth and False in by_truth and (verdict := verdict_of(text)) is not None:
+        return by_truth[verdict]
+    claimed = [label for words, label in by_words.items() if claims(first if stated else last, words)]
+    return claimed[0] if len(claimed) == 1 else None
+
+
+@lru_cache(maxsize=16)
+def _labels_by_words(labels: tuple[str, ...]) -> dict[str, str]:
+    """Without those that differ only in case or punctuation, which must be written exactly."""
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        spellings.setdefault(_label_words(label), []).append(label)
+    return {words: alike[0] for words, alike in spellings.items() if words and len(alike) == 1}
+
+
+def _label_words(text: str) -> str:
+    return normal(unstyled(text).replace("_", " "))
+
+
+def _as_typed(text: str) -> str:
+    return "".join(unstyled(text).replace("$", "").replace("~", "").split()).rstrip(".\u3002")
+
+
+def _as_said(text: str) -> str:
+    return normal(unstyled(text))
+
+
+def _one_option(text: str, choices: Sequence[str]) -> str | None:
+    return None if re.search(r"\b(?:or|not)\b", text) and text not in choices else stated_choice(text, choices)
+
+
+def _opening_option(said: str, choices: Sequence[str]) -> str | None:
+    """The longest option that a `normal` text starts with, unless it goes on to reject it or to offer another."""
+    wordings = [_as_said(choice) for choice in choices]
+    for wording in sorted(filter(None, wordings), key=len, reverse=True):
+        if not said.startswith(wording) or re.match(r"[\w'^/]|[.,:]\d", said[len(wording) :]):
+            continue
+        rest = said[len(wording) :]
+        another = re.sub(r"^ (?:or |and )?(?:an? |the )?", "", rest) in wordings or rest.startswith(" or ")
+        look_alikes = {choice for choice, other in zip(choices, wordings, strict=True) if other == wording}
+        if another or _REJECTS.match(rest) or len(look_alikes) > 1:
+            return None
+        return LETTERS[wordings.index(wording)]
+    return None
+
+
+def _letter(name: re.Match[str]) -> str:
+    return name[1] or name[2] or name[3]
+
+
+def _favoured(text: str, letters: Sequence[str]) -> set[str]:
+    """The letters that the text names, less those that it names to reject them."""
+    named, rejected = set(), set()
+    for name in _NAMED.finditer(text):
+        named.add(_letter(name))
+        if _REJECTS.match(text, name.end()) or _REJECTED.search(text[max(0, name.start() - 24) : name.start()]):
+            rejected.add(_letter(name))
+    return named.intersection(letters) - rejected
+
+
+def _mentioned(sentence: str, choices: Sequence[str]) -> int | None:
+    """The index of the only option whose words a `normal` sentence has, and does not doubt or deny."""
+    found = {}
+    for index, wording in enumerate(map(_as_said, choices)):
+        if not wording or wording not in sentence:
+            continue
+        mention = re.search(rf"(?<![\w.-])(?<!not )(?<!not a )(?<!n't ){re.escape(wording)}(?!\w|\.\d)", sentence)
+        if mention and not DOUBT.search(sentence[: mention.start()]) and not _REJECTS.match(sentence, mention.end()):
+            found[choices[index]] = index
+    return next(iter(found.values())) if len(found) == 1 else None

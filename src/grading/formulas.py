@@ -1,0 +1,132 @@
+"""Read and compare mathematical answers: formulas, tuples, sets, intervals and matrices."""
+
+import re
+
+from ..data.notation import EMPHASIS, is_formula, unstyled
+from ..data.numbers import same_number
+from ..data.statements import first_sentence
+from .number_words import scale_at
+from .quantities import MAX_ANSWER, last_number, number_and_unit, stated_number
+from .symbolic import equivalent
+from .texts import normal
+
+_SPAN = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])+)\$\$?|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.DOTALL)
+_LISTED = re.compile(r"[\s,]*(?:and|or)?\s*")
+_DENIAL = re.compile(r"\b(?:not|never|between|than)\b|n't")
+_SPACING = re.compile(r"\\(?:left|right|displaystyle|q?quad)(?![a-z])|(?<!\\)\\[,;:! ]|\\?\$|~")
+_DEGREES = re.compile(r"\^ ?(?:\{ ?\\circ ?\}|\\circ)|°|\\?%")
+_UNIT = re.compile(r"(?<=[\w})]) *\\(?:text|mbox|mathrm) ?\{ *([a-zA-Z][a-zA-Z ./]+)\}(?:\^\{?\d\}?)?$")
+_SHORT_UNIT = re.compile(r"\\circ|°|%|\\\$|\\(?:text|mbox|mathrm) ?\{[ ~]*(?!or)([a-z]{1,2}) ?\}")
+_BASE = re.compile(r"\d_")
+_TYPED = {
+    "\u2212": "-",
+    "\u00d7": r"\times ",
+    "\u00b7": r"\cdot ",
+    "\u00f7": "/",
+    "**": "^",
+    "²": "^2",
+    "³": "^3",
+    "π": r"\pi ",
+    "∞": r"\infty ",
+    "±": r"\pm ",
+    "≤": r"\le ",
+    "≥": r"\ge ",
+    "\u222a": r"\cup ",
+    "\\dfrac": r"\frac",
+    "\\tfrac": r"\frac",
+}
+
+
+def stated_formula(statement: str) -> str | None:
+    """The formula that a statement gives; failing that its number or, as for "east", its few words."""
+    if len(statement) > MAX_ANSWER:
+        return None
+    sentence = EMPHASIS.sub("", first_sentence(statement.replace("\n", " "))).strip().removesuffix(".").strip()
+    spans = list(_SPAN.finditer(sentence))
+    if spans and not is_formula(sentence.replace("\\(", "").replace("\\)", "")):
+        return _closing_spans(sentence, spans)
+    if is_formula(sentence):
+        return _SPAN.sub(_content, sentence).strip()
+    if re.search(r"\d", sentence):
+        return stated_number(sentence)
+    return stated_number(sentence) or (sentence if 0 < len(sentence.split()) <= 3 else None)
+
+
+def last_formula(text: str) -> str | None:
+    """The formula or number that a reply ends on, where it states no answer."""
+    if len(text) <= MAX_ANSWER and "\n" not in text and (is_formula(text) or len(text.split()) == 1):
+        return stated_formula(text)
+    ending = text[-MAX_ANSWER:].rpartition("\n\n")[2]
+    spans = list(_SPAN.finditer(ending))
+    if spans and not re.search(r"\d", ending[spans[-1].end() :]):
+        return _closing_spans(ending, spans)
+    return last_number(text)
+
+
+def same_formula(answer: str, gold: str) -> bool:
+    """Equal in value. A unit may be left out, but not be another."""
+    if answer == gold:
+        return True
+    if max(len(answer), len(gold)) > MAX_ANSWER or _units_differ(answer, gold):
+        return False
+    said_number, wanted_number = _as_plain_number(answer), _as_plain_number(gold)
+    if said_number and wanted_number:
+        return same_number(said_number, wanted_number)
+    said, wanted = said_number or canonical(answer), wanted_number or canonical(gold)
+    if said.replace(" ", "") == wanted.replace(" ", ""):
+        return bool(said)
+    if _is_words(said) or _is_words(wanted):  # as a product of letters, "east" would equal "seat"
+        return normal(unstyled(said)) == normal(unstyled(wanted))
+    if _BASE.search(said) or _BASE.search(wanted):  # math-verify drops the base of 52_8
+        return re.sub(r"[{} ]", "", unstyled(said)) == re.sub(r"[{} ]", "", unstyled(wanted))
+    return equivalent(said, wanted)
+
+
+def canonical(formula: str) -> str:
+    """In plain LaTeX, without spacing commands and a closing unit."""
+    formula = _DEGREES.sub("", _SPACING.sub(" ", formula)).strip().removesuffix(".")
+    for typed, latex in _TYPED.items():
+        formula = formula.replace(typed, latex)
+    formula = re.sub(r"√ ?(?:\(([^()]*)\)|([\d.]+|[a-z]))", lambda root: rf"\sqrt{{{root[1] or root[2]}}}", formula)
+    formula = re.sub(r"(?<![\\a-zA-Z])(pi|sin|cos|tan|cot|sec|csc|log|ln)\b", r"\\\1", formula)
+    formula = re.sub(r"\^(-?\d+)", r"^{\1}", formula)  # typed 2^10 is not LaTeX's 2^1 times 0
+    unit = _UNIT.search(formula)
+    if unit and scale_at(unit[1], 0)[0] == 1:
+        formula = formula[: unit.start()]
+    return formula.strip()
+
+
+def _units_differ(answer: str, gold: str) -> bool:
+    """Only signs and abbreviations are compared, as a unit in words has many spellings."""
+    said, wanted = _SHORT_UNIT.search(answer), _SHORT_UNIT.search(gold)
+    if not said or not wanted:
+        return False
+    return (said[1] or said[0]).replace("\\circ", "°") != (wanted[1] or wanted[0]).replace("\\circ", "°")
+
+
+def _as_plain_number(formula: str) -> str | None:
+    """In mathematics `1,2` is a list and `2k` a product, so only a unit in words may follow the number."""
+    found = number_and_unit(formula)
+    if not found or re.search(r"\d,(?!\d{3}(?!\d))\d", formula):
+        return None
+    number, unit = found
+    return None if unit and is_formula(formula) and not re.search(r"\\(?:text|mbox|mathrm)", formula) else number
+
+
+def _is_words(formula: str) -> bool:
+    text = unstyled(formula)
+    return bool(re.fullmatch(r"[^\W\d_]{3,}(?: [^\W\d_]+)*|\(?[A-Z]\)?", text))
+
+
+def _closing_spans(text: str, spans: list[re.Match[str]]) -> str | None:
+    """The last formula in a sentence, with those that are listed just before it."""
+    first = len(spans) - 1
+    while first and _LISTED.fullmatch(text[spans[first - 1].end() : spans[first].start()]):
+        first -= 1
+    if _DENIAL.search(text[: spans[first].start()][-16:]) or scale_at(text, spans[-1].end())[0] != 1:
+        return None
+    return ", ".join(_content(span).strip().rstrip(".,") for span in spans[first:]) or None
+
+
+def _content(span: re.Match[str]) -> str:
+    return span[1] or span[2] or span[3]

@@ -1,0 +1,99 @@
+"""Compare answers in words, and read a yes or a no."""
+
+import re
+import unicodedata
+
+from ..data.example import TRUTH
+from ..data.notation import unstyled
+from ..data.statements import first_sentence
+from .quantities import number_and_unit
+
+_PUNCTUATION = ",;:!?\"'()*\u201c\u201d\u201e«»¿¡\u3002\u3001「」『』《》\u0964\u061f\u060c"
+_SCRIPTS = re.compile(r"([²³¹\u2070-\u207f]+)")
+_VERDICTS = (
+    TRUTH
+    | dict.fromkeys(("ja", "oui", "sí", "sim", "да", "是", "是的", "はい", "네", "예"), True)
+    | dict.fromkeys(("nein", "non", "não", "нет", "否", "不是", "いいえ", "아니요"), False)
+)
+_VERDICT = "|".join(sorted(_VERDICTS, key=len, reverse=True))
+_CLAUSE = "it|he|she|they|there|that|this|the|you|because|since|as|for|but"
+# "Yes, because ..." is a yes; "No one knows" is not a no.
+_OPENING_VERDICT = re.compile(rf"\W*({_VERDICT})\b(?! (?!(?:{_CLAUSE})\b)[a-z]|[-/]\w)")
+_CLOSING_VERDICT = re.compile(r"(?:\b(?:so|thus|therefore),? |\bis )(yes|no|true|false)(?:,[^.]*)?\W*$")
+DOUBT = re.compile(
+    r"\b(?:whether|if|unsure|unclear|uncertain|doubt|maybe|perhaps|neither|(?:false|untrue|wrong|unlikely) that"
+    r"|(?:not|cannot|can't|don't|never) (?:sure|certain|clear|true|tell|say|know|think|believe|the case))\b"
+)
+_RETRACTION = re.compile(r"\W*(?:no|wait|actually|or|sorry)\b", re.IGNORECASE)
+_WINDOW = 2000  # characters at each end of a long reply, where its first and last sentences are looked for
+
+
+def normal(text: str) -> str:
+    """Without case, a leading article and the punctuation around words. `C++`, `-5`, `10²` and `) ]` keep theirs."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _SCRIPTS.sub(r"^\1", text)).replace("\u2019", "'")
+    text = re.sub(r"-(?<=[a-z]-)(?=[a-z])", " ", text.casefold())
+    words = [word.rstrip(".").strip(_PUNCTUATION).rstrip(".") for word in text.split()]
+    if not re.search(r"\w", text):  # the punctuation is the answer
+        return "".join(text.split()).removesuffix(".") or text.strip()
+    words = [word for word in words if word]
+    if len(words) > 1 and words[0] in ("a", "an", "the") and len(words[1]) > 1:  # "a b c" is a sequence
+        del words[0]
+    return " ".join(words)
+
+
+def last_sentence(text: str) -> str:
+    rest = text[-_WINDOW:].rstrip().rpartition("\n")[2]
+    while (remainder := rest[len(first_sentence(rest)) + 1 :]).strip():
+        rest = remainder
+    return rest.strip()
+
+
+def verdict_of(text: str) -> bool | None:
+    """The yes or no that a reply opens or closes with."""
+    if opening := _OPENING_VERDICT.match(text[:_WINDOW].casefold()):
+        return _VERDICTS[opening[1]]
+    last = last_sentence(text).casefold()
+    closing = _CLOSING_VERDICT.search(last)
+    if not closing or DOUBT.search(last[: closing.start()].rpartition(",")[2]):
+        return None
+    return _VERDICTS[closing[1]]
+
+
+def truth_of(answer: str) -> bool | None:
+    """What an answer that is just a yes or a no means."""
+    return _VERDICTS.get(normal(answer))
+
+
+def same_text(answer: str, gold: str) -> bool:
+    """The gold answer must be the answer, its first or last sentence, or what its last sentence says is."""
+    wanted = normal(unstyled(gold))
+    if answer == gold or (len(answer) <= _WINDOW + 2 * len(gold) and normal(answer) == wanted != ""):
+        return True
+    if wanted in _VERDICTS:
+        return verdict_of(answer) == _VERDICTS[wanted]
+    if not wanted:
+        return False
+    first, last = first_sentence(answer[:_WINDOW]), normal(last_sentence(answer))
+    if normal(first) == wanted and not _RETRACTION.match(answer[len(first) : len(first) + 20]):
+        return True
+    return last == wanted or claims(last, wanted) or _same_quantity(answer, gold)
+
+
+def claims(sentence: str, name: str) -> bool:
+    """Whether a `normal` sentence says that something is `name`, or that `name` is the thing asked for."""
+    if sentence.endswith(f" {name}"):
+        said = re.search(r"\b(?:is|are|was|were|be) (?:the |an? )?$", sentence.removesuffix(name))
+        denied = re.search(r"(?:\bnot|n't|cannot|never) be (?:the |an? )?$", sentence.removesuffix(name))
+        return bool(said) and not denied and not DOUBT.search(sentence)
+    if sentence.startswith(f"{name} "):
+        said = re.match(r" (?:is|are|was|were) (?:the|an?)\b(?! wrong| incorrect)", sentence.removeprefix(name))
+        return bool(said) and not DOUBT.search(sentence)
+    return False
+
+
+def _same_quantity(answer: str, gold: str) -> bool:
+    """A gold answer of "1,200 kg" is also given by "1200 kg" and by "1200", but not by "1200 g"."""
+    wanted = number_and_unit(gold)
+    said = number_and_unit(answer) if wanted and wanted[1] else None
+    return bool(said and wanted and said[0] == wanted[0] and said[1] in ("", wanted[1]))
