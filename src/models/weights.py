@@ -13,8 +13,6 @@ from safetensors import safe_open
 from transformers.utils.logging import disable_progress_bar
 
 from ..errors import InputError
-from .architectures import shares_prefixes
-from .hardware import pick_precision
 from .reference import ADAPTER_FILES, ModelRef, require_whole
 
 
@@ -76,27 +74,6 @@ def _quantised(dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
         load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
     )
     return {"quantization_config": config, "device_map": {"": device}}
-
-
-def load_for_generation(source: ModelRef, dtype: torch.dtype, device: torch.device) -> Any:
-    model = load_model(source, dtype, device)
-    # Given a slice of the hidden states, a frozen output layer would copy its weights once for each row.
-    model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    native = device.type == "cpu" and dtype == torch.bfloat16 and pick_precision(device) == "bf16-mixed"
-    if (
-        native and not source.bits and shares_prefixes(model.config, 1)
-    ):  # these never read a layer's weight past its forward
-        for module in model.get_decoder().modules():
-            if type(module) is torch.nn.Linear:
-                _prepack(module)
-    return model
-
-
-def _prepack(linear: torch.nn.Linear) -> None:
-    """Lay the weights out for oneDNN once. Otherwise it does so for every token, which costs most in small batches."""
-    packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
-    linear.weight.data = linear.weight.new_zeros(()).expand_as(linear.weight)  # frees the original, keeps its shape
-    linear.forward = lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, linear.bias, "none", [], "")  # type: ignore
 
 
 def _with_adapter(model: Any, folder: Path, base_name: str) -> Any:
