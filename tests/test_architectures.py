@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from peft import PeftModel
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from tiny import ARCHITECTURES, save_model
 from transformers import AutoModelForCausalLM
 
@@ -108,3 +108,21 @@ def test_it_trains_generates_and_exports(kind, tmp_path):
     reference = with_peft(tuned)
     check_generation(tuned, reference)
     check_export(tuned, reference, tmp_path / "export")
+
+
+def test_packed_experts_are_unpacked_without_a_kernel_from_the_hub(tmp_path, monkeypatch):
+    """In MXFP4 a byte holds two weights: the code 2 means 1.0, and a scale of 124 multiplies by 2 ** -3."""
+    base = save_model(tmp_path / "base", "gpt_oss")
+    weights = load_file(base / "model.safetensors")
+    packed = [name for name in weights if name.endswith(("experts.gate_up_proj", "experts.down_proj"))]
+    for name in packed:
+        experts, inputs, outputs = weights.pop(name).shape
+        weights[f"{name}_blocks"] = torch.full((experts, outputs, inputs // 32, 16), 0x22, dtype=torch.uint8)
+        weights[f"{name}_scales"] = torch.full((experts, outputs, inputs // 32), 124, dtype=torch.uint8)
+    save_file(weights, base / "model.safetensors")
+    config = json.loads((base / "config.json").read_text()) | {"quantization_config": {"quant_method": "mxfp4"}}
+    (base / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", lambda *_, **__: pytest.fail("fetched"))
+    save_merged(train_one_step(find_model(str(base)), tmp_path / "run"), torch.float32, tmp_path / "export")
+    exported = AutoModelForCausalLM.from_pretrained(tmp_path / "export")
+    assert exported.get_parameter(packed[0]).unique().tolist() == [0.125]

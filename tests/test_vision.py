@@ -82,7 +82,7 @@ def count_encodings(model):
 def test_losses_and_gradients_equal_the_plain_ones_and_an_image_is_encoded_once(folders, examples, modes, kind, subset):
     (model, chat), examples, expected = load(folders[kind]), examples[subset], []
     for example in examples:
-        for mode in ("short", "long")[: 1 + bool(example.rationale)]:
+        for mode in ["short", "long"] if example.rationale else ["short"]:
             reply = chat.reply("3", example.rationale if mode == "long" else None)
             logprobs = own_logprobs(model, own_inputs(chat, modes[mode].prompt(example), reply))
             expected.append(-logprobs[-len(reply) - 1 : -1].gather(1, torch.tensor(reply)[:, None])[:, 0])
@@ -146,7 +146,7 @@ def charts(tmp_path):
 
 @pytest.mark.parametrize(("kind", "learns"), [("idefics3", False), ("qwen2_vl", True), ("llava", False)])
 def test_a_users_images_reach_a_bundle_and_the_tower_is_frozen_by_default(run, charts, folders, kind, learns, tmp_path):
-    folder = run(*charts, f"model.name={folders[kind]}", *["finetune.vision=true"] * learns)
+    folder = run(*charts, f"model.name={folders[kind]}", f"finetune.vision={learns}")
     names = load_file(folder / "bundle" / "adapter_model.safetensors")
     assert any("language_model" not in name and "text_model" not in name for name in names) == learns
     assert report_of(folder)["overall"]["groups"] * 2 == report_of(folder)["overall"]["n"]
@@ -155,7 +155,9 @@ def test_a_users_images_reach_a_bundle_and_the_tower_is_frozen_by_default(run, c
         reasoner.answer("What is in box 1?", mode="short", image=image).confidence
         for image in (images / "0.png", (images / "0.png").read_bytes(), Image.open(images / "0.png"), images / "1.png")
     )
-    assert by_path == pytest.approx(by_bytes) == by_pillow != other
+    assert by_bytes == pytest.approx(by_path)
+    assert by_pillow == pytest.approx(by_path)
+    assert other != pytest.approx(by_path)
 
 
 def test_car_qwen_vl_runs_to_its_report(run, folders, real_data, tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
+from transformers import BitsAndBytesConfig, Mxfp4Config
 from transformers.utils.logging import disable_progress_bar
 
 from ..errors import InputError
@@ -25,6 +26,9 @@ def load_model(source: ModelRef, dtype: torch.dtype, device: torch.device, merge
     options = {"dtype": dtype, "use_safetensors": True, "output_loading_info": True}
     if source.bits:
         options |= _quantised(dtype, device)
+    elif (getattr(source.config(), "quantization_config", None) or {}).get("quant_method") == "mxfp4":
+        # As gpt-oss is published. Left packed, it cannot be trained, and runs on kernels fetched from the hub.
+        options["quantization_config"] = Mxfp4Config(dequantize=True)
     model, report = source.load(source.model_class(), **options)
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{source.name} has no weights for {missing[0]}. Save or download the model again.")
@@ -68,8 +72,6 @@ def _import_bitsandbytes() -> None:
 
 def _quantised(dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
     """QLoRA's NF4, with double quantisation."""
-    from transformers import BitsAndBytesConfig
-
     config = BitsAndBytesConfig(
         load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
     )
