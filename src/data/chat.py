@@ -77,6 +77,7 @@ class Chat:
             return self._messages(prompt)
         thought, answer = split_normal_form(prompt.begun)
         answer = "\n".join(filter(None, (answer, prompt.cue)))
+        think: Thinking
         if thought is not None:
             form = self._template.thought or THINK_TAGS
             think, pieces = prompt.think or True, [form.opening, thought, form.closing, answer]

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from transformers import BitsAndBytesConfig, Mxfp4Config
 from transformers.utils.logging import disable_progress_bar
+from transformers.utils.quantization_config import BitsAndBytesConfig, Mxfp4Config
 
 from ..errors import InputError
 from .reference import ADAPTER_FILES, ModelRef, require_whole

@@ -28,7 +28,7 @@ def add_lora(model: Any, revision: str | None, settings: FinetuneSettings, froze
         warnings.filterwarnings("ignore", "fan_in_fan_out")
         tuned = get_peft_model(model, config, revision=revision)
     # PEFT shortens the names. On loading, it would take a short one such as "up_proj" to mean the experts too.
-    tuned.peft_config["default"].target_modules = targets
+    tuned.peft_config["default"].target_modules = targets  # type: ignore[attr-defined]
     for layer in model.modules():
         if isinstance(layer, LoraLayer):
             layer.forward = MethodType(_forward, layer)  # type: ignore[attr-defined]
