@@ -53,7 +53,8 @@ class Release:
 
         if not self.root:
             yield from load_dataset(self.hub, self.config, split=split).cast_column("image", Image(decode=False))
-        for path in self.files(pattern) if self.root else ():
+            return
+        for path in self.files(pattern):
             yield from (row for batch in ParquetFile(path).iter_batches(16) for row in batch.to_pylist())
 
     def _lacks(self, name: str) -> FileNotFoundError:

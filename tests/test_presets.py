@@ -177,3 +177,24 @@ def test_a_wrong_release_names_the_file_and_the_setting(tmp_path):
     write_jsonl(tmp_path / "test.jsonl", [HUB["gsm8k"][1], {"question": "Q?"}])
     with pytest.raises(InputError, match=r"record 2 has another layout"):
         everything("gsm8k", tmp_path)
+
+
+def test_math500_keeps_its_latex_answers(real_data):
+    examples, _ = everything("math500", real_data)
+    assert len(examples) == 500
+    assert all(grade(f"\\boxed{{{e.answers[0]}}}", e.answers[0], e.kind) for e in examples[:25])
+    assert sum("\\frac" in example.answers[0] for example in examples) > 30
+
+
+@pytest.mark.parametrize("logic", ["abductive", "deductive"])
+def test_contexthub_is_downloaded_from_the_folder_that_holds_it(tmp_path, monkeypatch, logic):
+    urls = []
+    (tmp_path / "logic.json").write_text(json.dumps([{"answer": True, "art": {"oils": {"<nl>": "Is it so?"}}}]))
+
+    def download(_, url):
+        urls.append(url)
+        return tmp_path / "logic.json"
+
+    monkeypatch.setattr(datasets.DownloadManager, "download", download)
+    everything(f"contexthub_{logic}", None)
+    assert urls[0].endswith(f"/agiresearch/ContextHub/main/contexthub/data/data_level2/{logic}_logic.json")

@@ -58,6 +58,7 @@ def test_every_format_keeps_cells_as_typed(tmp_path, name, write):
         "My questions, 2026\n\n question , answer \nOne?, 1\n,\n\nTwo? ,2.00\n",
         "Question\nquestion,answer,,\nOne?,1,,\nTwo?,0.2E+01,,\n",
         "sep=|\nquestion|answer\rOne?|1\rTwo?|2",
+        "question,answer\nOne?,1\nTwo?,2\nTotal,3\n,\n",
         "question,answer\nOne?,1\nquestion,answer\nTwo?,2\n",
     ],
 )

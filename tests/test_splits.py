@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny import questions, write_jsonl
 
+from cotwise.data.example import Example, Message
+from cotwise.data.overlap import drop_merged_prompts
 from cotwise.data.sources import DataSettings, load_splits
-from cotwise.data.splits import group_split
+from cotwise.data.splits import Splits, group_split
 from cotwise.errors import InputError
 
 
@@ -117,3 +119,70 @@ def test_a_file_of_both_numbers_and_words_is_text_but_a_few_words_are_slips(tmp_
     assert (kinds(0), kinds(20)) == ({"number"}, {"text"})
     with pytest.raises(InputError, match="'Billing' is not one"):
         kinds(4)
+
+
+def test_the_identity_of_a_plain_row_is_the_one_that_bundles_hold():
+    assert Example("", "Sky?", choices=("red", "blue"), context="Look up.").identity == "e02bfb9ee48f87f7b19e"
+
+
+def test_earlier_turns_make_another_question():
+    chats = [[{"role": "user", "content": f"I have {n}."}, {"role": "assistant", "content": "Yes."}] for n in range(20)]
+    rows = [
+        {"messages": [*chat, {"role": "user", "content": "Twice?"}], "answer": 2 * n} for n, chat in enumerate(chats)
+    ]
+    splits = load_splits(DataSettings(train=rows), training=True)
+    assert len(splits.train + splits.calibration + splits.test) == 20
+
+
+def test_a_system_prompt_does_not_hide_a_test_question_in_train():
+    train = [row | {"system": "Be exact."} for row in questions(10)]
+    splits = load_splits(DataSettings(train=train, test=questions(10)[:3]), training=True, graded=False)
+    assert splits.counts["train rows dropped: also in a held-out split"] == 3
+
+
+def test_the_default_system_prompt_changes_no_split_id_or_identity():
+    rows = questions(30)
+    rows[0] |= {"system": "Own."}
+    plain, prompted = (load_splits(DataSettings(train=rows), True, system=system) for system in (None, "Default."))
+    for name in ("train", "calibration", "test"):
+        before, after = getattr(plain, name), getattr(prompted, name)
+        assert [(e.id, e.identity) for e in after] == [(e.id, e.identity) for e in before]
+    messages = Counter(example.messages for example in prompted.train + prompted.calibration + prompted.test)
+    assert messages == {(Message("system", "Default."),): 29, (Message("system", "Own."),): 1}
+
+
+def case_puzzles():
+    return [
+        {"question": f"How many capitals has {word}{n}?", "answer": capitals, "rationale": f"In {word}{n}: {capitals}"}
+        for n in range(20)
+        for word, capitals in (("ab", 0), ("Ab", 1), ("AB", 2))
+    ]
+
+
+def test_questions_that_differ_in_case_and_answer_are_kept_in_one_split():
+    splits = load_splits(DataSettings(train=case_puzzles()), training=True)
+    examples = splits.train + splits.calibration + splits.test
+    assert {e.question: e.answers for e in examples} == {r["question"]: (str(r["answer"]),) for r in case_puzzles()}
+    assert len({example.id for example in examples}) == 60
+    assert not {q.lower() for q in asked(splits.train)} & {q.lower() for q in asked(splits.test + splits.calibration)}
+
+
+def test_each_such_question_keeps_its_own_chains():
+    splits = load_splits(DataSettings(train=case_puzzles()), training=True, graded=False, distills=True)
+    assert len(splits.train) == 60
+    for example in splits.train:
+        assert asked(splits.chain_rows(example)) == [example.question]
+
+
+def test_rows_that_differ_only_past_the_cut_are_left_out_and_counted():
+    def cut(start, end, answer):
+        return Example(start + end, "Who?", (answer,), context=f"{start} {end}", shown=len(start))
+
+    splits = Splits(
+        train=[cut("Torn", "1", "Ann"), cut("Twin", "1", "Cy"), cut("Alone", "1", "Di")],
+        test=[cut("Torn", "2", "Bo"), cut("Twin", "2", "Cy")],
+    )
+    drop_merged_prompts(splits)
+    assert [example.id for example in splits.train] == ["Alone1"]
+    assert [example.id for example in splits.test] == ["Twin2"]
+    assert splits.counts.total() == 3

@@ -91,7 +91,7 @@ def _with_thought(turn: Turn) -> str:
 
 
 def _turn(message: dict[str, Any]) -> Turn:
-    named = str(message.get("role") or message.get("from"))
+    named = str(message.get("role") or message.get("from")).strip()
     if message.get("tool_calls") or named in ("tool", "function", "function_call", "observation"):
         raise ValueError("the chat calls a tool, which a question cannot hold. Leave out the chats that do.")
     if named.lower() not in _ROLES:

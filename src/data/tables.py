@@ -22,6 +22,7 @@ from .workbooks import read_sheets
 Row = tuple[str, Mapping[str, Any]]  # (file and line, cells by column name)
 FORMATS = (".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 _SEPARATORS = ",;\t|"
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|totale|итого|合计|总计|合計|합계):?", re.IGNORECASE)
 _HEADER_ROWS = 50
 _MAX_CELL = 16_000_000
 
@@ -106,12 +107,24 @@ def _under_header(lines: Iterator[tuple[str, list[str]]], remedy: str) -> Iterat
         header.pop()
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{where}: two columns are named {twice[0]!r}. Rename one.")
-    for where, cells in lines:
+    for where, cells in _without_totals(lines):
         if any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(f"{where}: {len(cells)} cells under a header of {len(header)}. {remedy}")
         cells = (cells + [""] * len(header))[: len(header)]
         if not _repeats(header, cells):  # as it does where files were joined
             yield where, dict(zip(header, cells, strict=True))
+
+
+def _without_totals(lines: Iterable[tuple[str, list[str]]]) -> Iterator[tuple[str, list[str]]]:
+    """Less empty rows, and a last one that sums the others up."""
+    last = None
+    for line in lines:
+        if any(cell.strip() for cell in line[1]):
+            if last:
+                yield last
+            last = line
+    if last and not _TOTAL.fullmatch(next(cell.strip() for cell in last[1] if cell.strip())):
+        yield last
 
 
 def _repeats(header: list[str], cells: list[str]) -> bool:
