@@ -22,7 +22,9 @@ def load(root: Path | None, ocr: bool = False) -> dict[str, Rows]:
         return {name: path for name in names if (path := release.find(f"{split}/{name}.json"))}
 
     def rows(split: str) -> Rows:
-        for name, path in (files(split) or {"": release.path(f"{split}/{split}_human.json")}).items():
+        if not files(split):
+            raise release.lacks(f"{split}/{split}_human.json")
+        for name, path in files(split).items():
             chains = _chains(release.find(f"{split}/{name}_reasoning.json"))
             for number, record in enumerate(parse(read(path))):
                 chart = Path(record["imgname"])
@@ -46,8 +48,10 @@ def _table(path: Path) -> list[str]:
 
 def _chains(path: Path | None) -> dict[tuple[str, str, str], str]:
     """By chart, question and the answer that the chain itself ends in."""
+    if not path:
+        return {}
     chains = {}
-    for record in parse(read(path)) if path else ():
+    for record in parse(read(path)):
         if found := re.search(r"<think>(.*)</think>\s*<answer>(.*)</answer>", record["answer"], re.DOTALL):
             chains[record["image"], record["question"], found[2].strip()] = found[1].strip()
     return chains

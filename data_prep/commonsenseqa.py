@@ -18,7 +18,8 @@ def load(root: Path | None, all_chains: bool = False, chain_share: float = 1.0) 
         chains = _by_id(root, part) if all_chains or part == "train" else {}
         for number, record in enumerate(release.records(split, name)):
             chosen = int((number + 1) * chain_share) > int(number * chain_share)
-            question, chain = record["question"], chains.get(record["id"], "") if chosen else ""
+            chain = chains.get(record["id"], "") if chosen else ""
+            question = record["question"]
             nested = isinstance(question, dict)  # the release's layout; the hub's is flat
             yield {
                 "id": record["id"],

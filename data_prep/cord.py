@@ -28,7 +28,9 @@ def load(root: Path | None, ocr: bool = False) -> dict[str, Rows]:
 def _fields(parse: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for item in _each(parse.get("menu")):
         name = " ".join(_each(item.get("nm")))
-        for key, words in _OF_ITEMS.items() if name else ():
+        if not name:
+            continue
+        for key, words in _OF_ITEMS.items():
             yield from ((f"{words} of {name}", value) for value in _each(item.get(key)))
     for sums in (*_each(parse.get("sub_total")), *_each(parse.get("total"))):
         for key, values in sums.items():
@@ -37,4 +39,6 @@ def _fields(parse: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _each(part: Any) -> list[Any]:
     """The release writes a list of one as that one."""
-    return part if isinstance(part, list) else [part] if part else []
+    if isinstance(part, list):
+        return part
+    return [part] if part else []

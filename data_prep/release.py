@@ -39,12 +39,12 @@ class Release:
             return Path(DownloadManager().download(url))
         if path := next(filter(None, map(self.find, names)), None):
             return path
-        raise self._lacks(names[0])
+        raise self.lacks(names[0])
 
     def files(self, pattern: str) -> list[Path]:
         if found := next(filter(None, (sorted(place.glob(pattern)) for place in self._places)), None):
             return found
-        raise self._lacks(pattern)
+        raise self.lacks(pattern)
 
     def parquet(self, split: str, pattern: str) -> Rows:
         """The hub's `split`, or a local copy of its files, with each `image` left as its file's bytes."""
@@ -57,7 +57,7 @@ class Release:
         for path in self.files(pattern):
             yield from (row for batch in ParquetFile(path).iter_batches(16) for row in batch.to_pylist())
 
-    def _lacks(self, name: str) -> FileNotFoundError:
+    def lacks(self, name: str) -> FileNotFoundError:
         where = f"in {self.root} or its folder {self.folder}" if self.root else "to download"
         return FileNotFoundError(f"found no {name} {where}")
 

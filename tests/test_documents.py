@@ -133,7 +133,9 @@ def test_an_image_is_known_by_its_contents_and_never_spans_two_splits(tmp_path):
     ]
     splits = splits_of(f"data.train={write_jsonl(tmp_path / 'q.jsonl', rows)}")
     images = [{example.image.sha for example in part} for part in (splits.train, splits.calibration, splits.test)]
-    assert (sum(map(len, images)), len(splits.train), splits.counts.total()) == (20, 2 * len(images[0]), 0)
+    assert sum(map(len, images)) == 20
+    assert len(splits.train) == 2 * len(images[0])
+    assert splits.counts.total() == 0
 
 
 @given(st.integers(60, 400))
@@ -143,7 +145,8 @@ def test_a_context_is_shortened_at_a_word_and_the_question_stays_whole(modes, li
     asked = modes["long"].prompt(fitted)
     context, question, _ = asked.texts[0].split("\n\n")
     assert limit - 8 <= len(CHAT.prompt(asked)) <= limit
-    assert (example.context.startswith(f"{context} "), question) == (True, example.question)
+    assert example.context.startswith(f"{context} ")
+    assert question == example.question
     assert fitted.identity == example.identity
     assert ContextTruncator([modes["short"], modes["long"]], 20, 64, CHAT).fit(example) is None
 
@@ -171,7 +174,8 @@ def test_the_pilot_runs_on_real_text_with_both_analyses(run, llama, real_data):
 def test_real_document_releases(real_data, name, questions, images):
     splits = splits_of(f"data={name}", f"data.root={real_data}")
     examples = splits.train + splits.calibration + splits.test
-    assert (len(examples), len({example.image for example in examples})) == pytest.approx((questions, images), abs=1)
+    assert len(examples) == pytest.approx(questions, abs=1)
+    assert len({example.image for example in examples}) == pytest.approx(images, abs=1)
     if name != "chartqa":  # its tables are not among these files
         read = splits_of(f"data={name}", f"data.root={real_data}", "data.ocr=true").train
         assert np.mean([e.answers[0].split()[0] in e.context and not e.image for e in read]) > 0.85
@@ -230,4 +234,7 @@ def test_published_layouts(tmp_path, name):
     assert {example.id for example in pictured} == {example.id for example in read}
     assert len({example.image for example in pictured}) == 8
     assert all(Image.open(io.BytesIO(example.image.file.read_bytes())).size == (32, 24) for example in pictured)
-    assert all(e.answers[0] == "9.50" and e.context.startswith("TOTAL") and e.context.endswith(" 9.50") for e in read)
+    for example in read:
+        assert example.answers[0] == "9.50"
+        assert example.context.startswith("TOTAL")
+        assert example.context.endswith(" 9.50")

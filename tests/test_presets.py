@@ -17,7 +17,7 @@ from cotwise.eval import grade
 
 def everything(name, root):
     """All test questions of a preset, and the count of what was dropped."""
-    config = configure(f"data={name}", *[f"data.root={root}"] * bool(root))
+    config = configure(f"data={name}", f"data.root={root or 'null'}")
     splits = load_splits(config.data, training=False, graded=False)
     return splits.test, splits.counts.total()
 
@@ -152,7 +152,8 @@ def test_hub_layouts(name, monkeypatch):
     repository, record, gold = HUB[name]
     monkeypatch.setattr(datasets, "load_dataset", lambda path, config, split: [record] if path == repository else [])
     (example,), _ = everything(name, None)
-    assert (example.question, gold_text(example)) == ("Q?", gold)
+    assert example.question == "Q?"
+    assert gold_text(example) == gold
 
 
 @pytest.mark.parametrize(("name", "file"), [("arc_easy", "ARC-Easy/test.jsonl"), ("siqa", "validation.jsonl")])

@@ -89,14 +89,11 @@ def test_any_question_survives_a_table(tmp_path_factory, middle, separator):
         ("q.csv", 'question,answer\n"open,1\nNext?,2\n', r"q.csv, line 2: .*Close the quote"),
         ("q.csv", "task,answer\nOne?,1\n", r"no column 'question'.*data.columns.question=NAME"),
         ("q.csv", "question,answer,answer\nOne?,1,2\n", r"two columns are named 'answer'"),
-        ("q.csv", "question;answer\nOne?;1\nHalf?;0,5\n", r"line 3: .*'0,5'.*1234.5"),
-        ("q.csv", "question,answer\nA?,1\nB?,2\nC?,3 apples\n", r"line 4: .*data.kind=text"),
-        ("q.csv", "question;answer\nAn eighth?;0,125\n", r"line 2: .*'0,125'"),
+        ("q.csv", "question;answer\nA?;1,250\n", r"line 2: '1,250' may be .*data.decimal_mark"),
         ("q.csv", "question,answer\nA?,#REF!\n", r"line 2: .*spreadsheet error"),
         ("q.csv", "problem,query,answer\nA?,B?,x\n", r"'problem' and 'query' could each be.*columns.question=NAME"),
         ("q.csv", "question,choices,answer\nA?,x|y,z\n", r"line 2: .*neither a letter from A to B"),
         ("q.csv", "question,choices,answer\nA?,x|y,1\n", r"line 2: .*data.first_choice"),
-        ("q.csv", "question,choices,answer\nA?,B|A,A\n", r"line 2: .*one choice's letter and another's text"),
         ("q.csv", "question,image\nA?,a.png\n", r"line 2: the image .*a.png is missing"),
         ("q.csv", bytes(range(32)), r"not readable text"),
         ("q.csv", "", r"is empty"),
@@ -125,13 +122,15 @@ def test_bad_input_names_the_place_and_the_remedy(tmp_path, name, text, message)
         ('["red", "blue"]', "B. blue"),
         ("['red' 'blue']", "blue"),
         ("A) red\nB) blue", "b"),
+        ("a ) red , b ) blue", "b"),
         ({"label": ["A", "B"], "text": ["red", "blue"]}, "B"),
         ({"B": "blue", "A": "red"}, "B"),
     ],
 )
 def test_choices_in_their_usual_forms(tmp_path, choices, answer):
     (example,) = read(tmp_path / "q.jsonl", json.dumps({"question": "Sky?", "choices": choices, "answer": answer}))
-    assert (example.choices, example.answers, example.kind) == (("red", "blue"), ("B",), "choice")
+    assert example.choices == ("red", "blue")
+    assert example.answers == ("B",)
 
 
 def test_columns_are_mapped_and_positions_need_their_base(tmp_path):
@@ -139,25 +138,19 @@ def test_columns_are_mapped_and_positions_need_their_base(tmp_path):
     columns = {"question": "prompt", "choices": "opts", "answer": "label", "group": None}
     for first, letter in ((0, "B"), (1, "A")):
         (example,) = read(tmp_path / "q.jsonl", text, columns=columns, first_choice=first)
-        assert (example.question, example.answers, example.group) == ("Sky?", (letter,), None)
-
-
-@pytest.mark.parametrize(
-    ("answers", "kind", "first"),
-    [
-        (["1,200.50", -3], "number", ("1200.5",)),
-        (["a", "D"], "choice", ("A",)),
-        ([True, False], "text", ("true",)),
-        ([["NYC", "New York"], "1984", "Oslo"], "text", ("NYC", "New York")),
-    ],
-)
-def test_the_kind_is_inferred(tmp_path, answers, kind, first):
-    rows = [{"question": f"q{index}", "answer": answer} for index, answer in enumerate(answers)]
-    examples = read(tmp_path / "q.json", json.dumps(rows))
-    assert ({example.kind for example in examples}, examples[0].answers) == ({kind}, first)
+        assert example.question == "Sky?"
+        assert example.answers == (letter,)
+        assert example.group is None
 
 
 @pytest.mark.parametrize("names", ["A,B,C", "Option A,Option B,Option C", "choice1,choice2,choice3"])
 def test_choices_may_have_a_column_each(tmp_path, names):
     examples = read(tmp_path / "q.csv", f"question,{names},answer\nGrass?,red,blue,green,C\nSky?,red,blue,,b\n")
     assert [(e.choices, e.answers) for e in examples] == [(("red", "blue", "green"), ("C",)), (("red", "blue"), ("B",))]
+
+
+def test_more_choices_than_letters_are_a_set_of_labels(tmp_path):
+    names = [f"intent {number}" for number in range(77)]
+    (example,) = read(tmp_path / "q.jsonl", json.dumps({"question": "Why?", "choices": names, "answer": names[70]}))
+    assert example.labels == tuple(names)
+    assert example.kind == "label"

@@ -124,8 +124,9 @@ def test_a_chat_may_hold_its_image():
     assert example.image.size == (4, 3)
 
 
-def test_a_reply_that_states_no_answer_is_never_the_gold_one():
-    essay = {"prompt": "Why is it so?", "response": "It follows from the lemma. That ends the proof."}
+@pytest.mark.parametrize("reply", ["It follows from the lemma. That ends the proof.", "There are 6 pears in all."])
+def test_a_reply_that_states_no_answer_is_never_the_gold_one(reply):
+    essay = {"prompt": "Why is it so?", "response": reply}
     splits = load({"prompt": "One?", "response": "1"}, {"prompt": "Two?", "response": "2"}, essay)
     assert len(splits.test) == 2
     assert splits.counts["test rows dropped: their reply states no final answer"] == 1
@@ -180,7 +181,7 @@ def test_options_in_the_question_change_neither_its_prompt_nor_its_identity(labe
     assert example.kind == "choice"
     assert example.answers == ("K",)
     assert example.choices[-1] == "item k"
-    assert question_text(example) == text
+    assert example.question + example.option_lines == text
     assert example.identity == Example("", text).identity
 
 

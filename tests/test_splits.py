@@ -69,7 +69,9 @@ def test_a_question_repeats_in_train_only_with_new_rationales(tmp_path):
 def test_without_training_calibration_comes_from_the_evaluation_set(tmp_path):
     data = DataSettings(test=write_jsonl(tmp_path / "q.jsonl", questions(50)), max_calibration=10, max_test=35)
     splits = load_splits(data, training=False)
-    assert (len(splits.train), len(splits.calibration), len(splits.test)) == (0, 10, 35)
+    assert splits.train == []
+    assert len(splits.calibration) == 10
+    assert len(splits.test) == 35
     assert not {*asked(splits.test)} & {*asked(splits.calibration)}
 
 
@@ -92,7 +94,8 @@ def test_yes_and_no_conflict_but_other_text_answers_merge(tmp_path):
 def test_files_replace_a_split_of_the_presets(tmp_path):
     toy = {"toy": {"preset": "toy", "options": {"seed": 0, "train": 9, "calibration": 5, "test": 4}}}
     splits = load_splits(DataSettings(sets=toy, train=write_jsonl(tmp_path / "mine.jsonl", questions(20))), True)
-    assert ({e.benchmark for e in splits.train}, {e.benchmark for e in splits.test}) == ({"mine"}, {"toy"})
+    assert {example.benchmark for example in splits.train} == {"mine"}
+    assert {example.benchmark for example in splits.test} == {"toy"}
     sets = {"other": {"test": write_jsonl(tmp_path / "other.jsonl", questions(10, 1))}}
     assert len(load_splits(DataSettings(sets=sets, train=tmp_path / "mine.jsonl"), True).test) == 10
 
@@ -109,16 +112,6 @@ def test_a_pooled_set_with_a_calibration_split_of_its_own_still_calibrates():
     splits = load_splits(configure("data=toy", "data.pooled=[toy]").data, training=False)
     assert len(splits.calibration) == pytest.approx(len(splits.test), abs=2)
     assert len(splits.test) > 500
-
-
-def test_a_file_of_both_numbers_and_words_is_text_but_a_few_words_are_slips(tmp_path):
-    def kinds(words):
-        rows = [{"question": f"Which is {n}?", "answer": "Billing" if n < words else n} for n in range(40)]
-        return {e.kind for e in load_splits(DataSettings(test=write_jsonl(tmp_path / "q.jsonl", rows)), False).test}
-
-    assert (kinds(0), kinds(20)) == ({"number"}, {"text"})
-    with pytest.raises(InputError, match="'Billing' is not one"):
-        kinds(4)
 
 
 def test_the_identity_of_a_plain_row_is_the_one_that_bundles_hold():

@@ -17,9 +17,9 @@ from ..errors import InputError
 from ..settings import Settings
 from ..storage import atomic
 
-MOST_PIXELS, MOST_BYTES = 80_000_000, 100_000_000
+MAX_PIXELS, MAX_BYTES = 80_000_000, 100_000_000
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")  # not all that Pillow reads: EPS would run Ghostscript
-_TOO_LARGE = f"is too large: over {MOST_PIXELS // 10**6} megapixels or {MOST_BYTES // 10**6} MB. Scale it down."
+_TOO_LARGE = f"is too large: over {MAX_PIXELS // 10**6} megapixels or {MAX_BYTES // 10**6} MB. Scale it down."
 
 
 class ImageRef(Settings):
@@ -49,14 +49,14 @@ def _as_seen(image: Image.Image) -> Image.Image:
 def _opened(file: Path | bytes) -> Iterator[Image.Image]:
     name = f"the image {file}" if isinstance(file, Path) else "the image"
     try:
-        if (file.stat().st_size if isinstance(file, Path) else len(file)) > MOST_BYTES:
-            raise ValueError
-    except (OSError, ValueError) as error:
-        missing = "is missing. A relative path starts at the question file's folder."
-        raise ValueError(f"{name} {missing if isinstance(error, OSError) else _TOO_LARGE}") from None
+        size = file.stat().st_size if isinstance(file, Path) else len(file)
+    except (OSError, ValueError):
+        raise ValueError(f"{name} is missing. A relative path starts at the question file's folder.") from None
+    if size > MAX_BYTES:
+        raise ValueError(f"{name} {_TOO_LARGE}")
     try:
         with Image.open(file if isinstance(file, Path) else io.BytesIO(file), formats=_FORMATS) as image:
-            if image.width * image.height > MOST_PIXELS:
+            if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
     except Image.DecompressionBombError:
@@ -83,7 +83,7 @@ class ImageStore:
             _as_seen(cell).save(buffer := io.BytesIO(), "PNG", compress_level=0)
             cell = buffer.getvalue()
         if isinstance(cell, bytes):
-            return self._spilt(self._read(cell))
+            return self._spilled(self._read(cell))
         if not isinstance(cell, str | Path) or "://" in str(cell) or str(cell).startswith("data:"):
             raise ValueError(f"give one image, as the path of a file, not {str(cell)[:60]!r}. Nothing is downloaded.")
         typed = cell.strip().replace("\\", "/") if isinstance(cell, str) else cell
@@ -106,7 +106,7 @@ class ImageStore:
         sha = hashlib.sha256(file.read_bytes() if isinstance(file, Path) else file).hexdigest()[:32]
         return ImageRef(sha=sha, size=(width, height), edge=self.edge, file=file)
 
-    def _spilt(self, picture: ImageRef) -> ImageRef:
+    def _spilled(self, picture: ImageRef) -> ImageRef:
         if not self.spill or not isinstance(picture.file, bytes):
             return picture
         path = self.spill / picture.sha

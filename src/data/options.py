@@ -7,7 +7,7 @@ from typing import Any
 from .cells import as_records, item_texts
 from .example import LETTERS
 
-LABEL = re.compile(r"\(?([A-Za-z])[).:]\s*")
+_LABEL = re.compile(r"\(?([A-Za-z])[).:]\s*")
 _OPTION_LINE = re.compile(r"[ \t]*(\([A-Z]\)|[A-Z][).:])[ \t]+(\S.*)")
 _INLINE_LABEL = re.compile(r"(?:^|[,;|]\s?|\s)\(?([A-Za-z]) ?[).:]\s+")  # "a ) 24 , b ) 120"
 # "B", "(B)", "B. blue", and several at once: "AC", "A, C".
@@ -57,14 +57,14 @@ def read_choices(cell: Any) -> tuple[str, ...]:
         return ()
     if len(choices) == 1:
         choices = _split_cell(choices[0])
-    if not 2 <= len(choices) <= len(LETTERS) or not all(choices):
+    if len(choices) < 2 or not all(choices):
         raise ValueError(
-            f'give 2 to 26 choices, none empty, as ["red", "blue"] or red|blue, not {str(cell)[:60]!r}. '
+            f'give two choices or more, none empty, as ["red", "blue"] or red|blue, not {str(cell)[:60]!r}. '
             "If the column holds no choices, set data.columns.choices=null."
         )
-    labels = [label[1] for label in map(LABEL.match, choices) if label]
+    labels = [label[1] for label in map(_LABEL.match, choices) if label]
     if len(labels) == len(choices) and _run_from_a(labels):
-        return tuple(LABEL.sub("", choice, count=1) for choice in choices)
+        return tuple(_LABEL.sub("", choice, count=1) for choice in choices)
     return tuple(choices)
 
 

@@ -15,7 +15,7 @@ from .conversations import chat_messages
 from .example import LETTERS, Example
 from .images import ImageStore
 from .kinds import Kind, Metric
-from .options import LABEL, without_empty_end  # noqa: F401
+from .options import without_empty_end
 from .shapes import ExampleBuilder
 from .tables import Row, SemicolonRow, column_key
 
@@ -125,7 +125,7 @@ def read_table(
         raise InputError(
             f"{unanswered[0]}: the reply states no final answer, nor do most others. Name the answers' column with "
             "data.columns.answer=NAME, end each reply with a line such as `Answer: 42`, or score whole replies with "
-            "data.metric=rouge_l."
+            "data.metric=rouge_l or data.kind=text."
         )
     if need_answers and layout.columns.choices == "choices" and builder.finds_options:
         _check_no_choices_missed(source, table, matched, [example for _, example in examples])
@@ -135,7 +135,7 @@ def read_table(
 def _check_no_choices_missed(source: str, table: _Cells, matched: Matched, examples: list[Example]) -> None:
     """Where every answer picks from a list that no prompt shows, a model could only guess."""
     answers = {answer.upper() for example in examples for answer in example.answers}
-    if any(example.choices for example in examples):
+    if any(example.choices or example.labels for example in examples):
         return
     for key in _unused(table, matched):
         widths = table.widths.get(key, [])

@@ -14,14 +14,15 @@ import yaml
 from .arrow import ClassName
 from .cells import TypedNumber, as_lines, as_list, as_text, is_filled, item_texts
 from .conversations import Conversation, chat_messages, read_completion, read_conversation, read_history
-from .example import Example, Message
+from .example import LETTERS, Example, Message
 from .images import ImageRef, ImageStore
 from .options import names_an_option, read_choices, split_options
-from .statements import split_solution
+from .statements import split_solution, steps_of
 
 _CALCULATOR_NOTE = re.compile(r"<<[^<>\n=]*=[^<>\n]*>>")  # GSM8K's <<3*4=12>>
 _IMAGE_MARK = "<image>"
 _NEXT_STEP = re.compile(r"[.!?=]\s+\S|[\n\u3002]\s*\S")
+_SENTENCE = re.compile(r"(?:\S+ ){4,}\S*[a-z\d][.!]")
 _SHORT_ANSWER, _LONG_ANSWER = 25, 100  # characters
 
 
@@ -43,6 +44,7 @@ class ExampleBuilder:
     takes_whole_replies: bool  # as text answers, however long they are
     instructions: Collection[str]
     findings: set[Literal["chat", "reply", "steps", "options"]] = field(default_factory=set)  # what any row held
+    _labels: tuple[str, ...] = ()
 
     def picture(self, cell: Any) -> ImageRef | None:
         if isinstance(cell, ImageRef):
@@ -73,8 +75,10 @@ class ExampleBuilder:
         )
         if not choices:
             example = self._with_listed_options(example)
-        if not example.choices:
-            example = replace(example, labels=answer.names if isinstance(answer, ClassName) else ())
+        if len(choices) > len(LETTERS):
+            example = self._with_choices_as_labels(example)
+        elif isinstance(answer, ClassName) and not example.choices:
+            example = replace(example, labels=answer.names)
         return example if example.id else replace(example, id=example.identity)
 
     def _conversation(self, cells: Mapping[str, Any]) -> Conversation:
@@ -120,8 +124,10 @@ class ExampleBuilder:
             answers, answer_is_reply = (reply,), True
         if len(answers) == 1:
             steps, stated = split_solution(answers[0])
-            if stated is None and answer_is_reply and self._only_reasons(steps, options):
-                answers, rationale = (), rationale or steps
+            # The line after a think block counts as stated, but may be a sentence like any other.
+            unstated = stated is None or bool(_SENTENCE.fullmatch(stated))
+            if answer_is_reply and unstated and self._only_reasons(stated or steps, options):
+                answers, rationale = (), rationale or steps_of(answers[0])
             elif stated is not None:
                 answers = (stated,)
                 rationale = rationale or _CALCULATOR_NOTE.sub("", steps) or None
@@ -132,6 +138,13 @@ class ExampleBuilder:
     def _only_reasons(self, reply: str, options: Sequence[str]) -> bool:
         is_option = any(reply.endswith(option) and len(reply) <= len(f"(A) {option}") for option in options)
         return _is_prose(reply) and not is_option and not self.takes_whole_replies
+
+    def _with_choices_as_labels(self, example: Example) -> Example:
+        """Too many to letter. No prompt lists labels, so a model can learn them only if all rows have the same."""
+        self._labels = self._labels or example.choices
+        if set(example.choices) != set(self._labels) or not example.answers:
+            raise ValueError(f"{len(example.choices)} choices cannot be lettered. Give 2 to 26 choices.")
+        return replace(example, choices=(), labels=self._labels)
 
     def _with_listed_options(self, example: Example) -> Example:
         if not self.finds_options or "choices" in self.ignored:
@@ -156,5 +169,6 @@ def _as_rationale(reply: str) -> str | None:
 
 
 def _is_prose(text: str) -> bool:
-    """Whether it is too long, or has too many sentences, to be a bare answer."""
-    return len(text) > _LONG_ANSWER or (len(text) > _SHORT_ANSWER and bool(_NEXT_STEP.search(text)))
+    """Whether it is a sentence or more, and so no bare answer."""
+    has_steps = len(text) > _SHORT_ANSWER and _NEXT_STEP.search(text)
+    return bool(len(text) > _LONG_ANSWER or has_steps or _SENTENCE.fullmatch(text))

@@ -57,8 +57,8 @@ def load_splits(
             parts = _without_seen(parts, seen, splits)
         _carve_and_add(splits, parts, plan.to_carve, data, training)
     remove_overlap(splits)
-    _sample_down(splits, [plan.name for plan in plans], data)
     _check_filled(splits, training, graded)
+    _sample_down(splits, [plan.name for plan in plans], data)
     distinguish_ids(splits)
     if system:
         _give_system_prompt(splits, system)
