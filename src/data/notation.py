@@ -4,7 +4,7 @@ import re
 
 _TEXT_COMMAND = re.compile(r"\\(?:text(?:bf|it|rm|normal)?|math(?:bf|rm|it)|mbox|boxed) ?\{([^{}]*)\}")
 _DELIMITER = re.compile(r"`|(?<!\\)\\[()\[\]]|<Your Answer[^<>]{0,40}>")  # the last is a prompt's format, echoed
-EMPHASIS = re.compile(r"(?<![\d)])\*\*|\*\*(?![\d(])")  # between two operands, it is a power
+EMPHASIS = re.compile(r"\*\*(?<![\d)]\*\*)(?<!\b[a-z]\*\*)|\*\*(?![\d(])")  # between two operands, it is a power
 _NOT_PROSE = re.compile(r"\\(?:text[a-z]{0,6}|mbox|mathrm|operatorname|begin|end) ?\{[^{}]*\}|\\[a-zA-Z]+")
 _FUNCTIONS = "sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi|inf"
 _WORD = re.compile(rf"(?<![a-zA-Z])(?!(?:{_FUNCTIONS})(?![a-zA-Z]))[a-zA-Z]{{3,}}|[^\W\d_a-zA-Z\u0370-\u03ff²³]")

@@ -67,6 +67,9 @@ def without_run_on(text: str) -> str:
 def find_statements(text: str) -> Iterator[Statement]:
     """The text's statements of an answer, from the last to the first."""
     markers = deque(MARKER.finditer(_lower(text)), maxlen=_MAX_STATEMENTS)
+    values = [marker for marker in markers if marker.lastgroup == "json"]
+    if values and text.startswith(("{", "```")):  # its other fields may speak of answers too
+        markers = deque(values)
     while markers:
         marker = markers.pop()
         if marker.lastgroup == "box":

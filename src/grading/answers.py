@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from ..data.answers import kind_of
@@ -19,6 +19,7 @@ from .texts import last_sentence, normal, same_text
 __all__ = ["Reading", "grade", "matches", "normal", "read_answer", "read_reply", "reasoning_of", "split_thinking"]
 
 _KINDS = get_args(Kind)
+_LISTED_BELOW = re.compile(r"(?:\n[-* (]*[A-Z](?:[).].*|$)){1,25}", re.MULTILINE)  # more options, one a line
 _APPROVAL = re.compile(r"(?:indeed |also )?(?:correct|right|valid|verified|confirmed)\b")  # "our answer is correct"
 
 
@@ -80,6 +81,8 @@ def read_answer(
             return Reading(letter, stated=True)
         if kind in ("number", "math") and (_opens_steps(statement, text) or _APPROVAL.match(statement.text)):
             continue
+        if kind == "multi_choice" and (listed := _LISTED_BELOW.match(text, statement.end)):
+            statement = replace(statement, text=statement.text + listed[0])
         answer = _stated(statement, kind, labels if kind == "label" else choices, decimal_mark)
         if not answer and kind == "choice" and not choices and unstyled(statement.text[:40])[:3].isalpha():
             continue  # it may be the words of an option, which we were not given

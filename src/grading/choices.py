@@ -14,7 +14,7 @@ _OPENING = re.compile(
     r"[\s:<\[\"'$*]*(?:- )*(?:(?:clearly|therefore|thus|simply) )?(?:(?:the )?(?:option|choice|letter)s?\s+|选项|选)?",
     re.IGNORECASE,
 )
-_SEVERAL = re.compile(r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and))\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)")
+_SEVERAL = re.compile(r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and)(?: maybe| perhaps| possibly)?)\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)")
 _MARKED = re.compile(r"\( ?([A-Za-z]) ?\)|([A-Za-z])(?: ?[):>\]!\u3001\u3002]| ?\.(?!\w)|\W*$)")
 # "A" and "I" are words too.
 _BARE = re.compile(
@@ -42,7 +42,9 @@ def stated_choice(text: str, choices: Sequence[str]) -> str | None:
     if marked and (letter := (marked[1] or marked[2]).upper()) in letters:
         rest = text[marked.end() :]
         hedges = re.search(r"^[^.]*\bor (?:\([A-Za-z]\)|[A-Z]\))", rest)
-        return None if hedges else letter
+        worded = option_worded(rest.strip(), choices) if len(rest) > 2 else None
+        contradicts = worded and choices[LETTERS.index(worded)] != choices[LETTERS.index(letter)]
+        return None if hedges or contradicts else letter
     if letter := _opening_option(normal(text), choices):
         return letter
     if (worded := re.match(r"([AI]) ", text)) and option_worded(text[2:], choices) == worded[1]:
@@ -99,7 +101,7 @@ def chosen_set(text: str, choices: Sequence[str]) -> str | None:
     if re.fullmatch(r"(?:\(?[A-Z]\)? *)+", text):  # "AC", "(A) (C)"
         picked: list[str | None] = re.findall("[A-Z]", text)
     else:
-        picked = [_one_option(part.strip("'\"- "), choices) for part in _SEPARATOR.split(text)]
+        picked = [_one_option(part.strip("'\"- "), choices) for part in _SEPARATOR.split(text, len(LETTERS))]
     if not all(letter in letters for letter in picked):
         return None
     return ", ".join(sorted(set(filter(None, picked))))
@@ -186,7 +188,7 @@ def _mentioned(sentence: str, choices: Sequence[str]) -> int | None:
     for index, wording in enumerate(map(_as_said, choices)):
         if not wording or wording not in sentence:
             continue
-        mention = re.search(rf"(?<![\w.-])(?<!not )(?<!not a )(?<!n't ){re.escape(wording)}(?!\w|\.\d)", sentence)
+        mention = re.search(rf"(?<![\w.-])(?<!not )(?<!not a )(?<!n't )(?<!not be )(?<!n't be ){re.escape(wording)}(?!\w|\.\d)", sentence)
         if mention and not DOUBT.search(sentence[: mention.start()]) and not _REJECTS.match(sentence, mention.end()):
             found[choices[index]] = index
     return next(iter(found.values())) if len(found) == 1 else None

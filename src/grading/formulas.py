@@ -15,7 +15,7 @@ _LISTED = re.compile(r"[\s,]*(?:and|or)?\s*")
 _DENIAL = re.compile(r"\b(?:not|never|between|than)\b|n't")
 _SPACING = re.compile(r"\\(?:left|right|displaystyle|q?quad)(?![a-z])|(?<!\\)\\[,;:! ]|\\?\$|~")
 _DEGREES = re.compile(r"\^ ?(?:\{ ?\\circ ?\}|\\circ)|°|\\?%")
-_UNIT = re.compile(r"(?<=[\w})]) *\\(?:text|mbox|mathrm) ?\{ *([a-zA-Z][a-zA-Z ./]+)\}(?:\^\{?\d\}?)?$")
+_UNIT = re.compile(r"(?<=[\w})]) *\\(?:text|mbox|mathrm) ?\{ *+(?!or |and )([a-zA-Z][a-zA-Z ./]+)\}(?:\^\{?\d\}?)?$")
 _SHORT_UNIT = re.compile(r"\\circ|°|%|\\\$|\\(?:text|mbox|mathrm) ?\{[ ~]*(?!or)([a-z]{1,2}) ?\}")
 _BASE = re.compile(r"\d_")
 _TYPED = {
@@ -47,6 +47,8 @@ def stated_formula(statement: str) -> str | None:
         return _closing_spans(sentence, spans)
     if is_formula(sentence):
         return _SPAN.sub(_content, sentence).strip()
+    if is_formula(listed := re.sub(r",? (?:or|and) ", ", ", sentence)):  # "x = 2 or x = 3"
+        return listed
     if re.search(r"\d", sentence):
         return stated_number(sentence)
     return stated_number(sentence) or (sentence if 0 < len(sentence.split()) <= 3 else None)

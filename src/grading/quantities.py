@@ -20,7 +20,8 @@ _RUN = re.compile(
     rf"(?:{_OPERAND}|[{{}}^_²³]|[.,:](?=\d)|(?<=\d)[eE][-+]?(?=\d)|(?<=[{{^])-| (?=[\\√π]|\d+/\d)"
     rf"|(?:(?<=\\times)|(?<=\\cdot)|(?<=\\div)) | ?(?:\*\*|[-+*/^x\u00d7\u00f7\u00b7]) ?(?={_OPERAND}))*+"
 )
-_ASIDE = re.compile(r"(?<=[\w.%*]) \([^()]*[a-z=][^()]*\)")  # "7 (3 + 4 = 7)"
+_ASIDE = re.compile(r"(?<=[\w.*]) \((?!or |maybe )(?:(?=[^()]*[a-z=])[^()]*|[\d.]+ )\)")  # "7 (3 + 4 = 7)"
+RETRACTION = re.compile(r"\W{1,9}(?:no[,.! ]+(?:wait|it)|no[,.!]|wait|actually|or|sorry)(?!\w)", re.IGNORECASE)
 _REASON = re.compile(r"\b(?:because|since|which)\b")
 _OPENING_CLAUSE = re.compile(r"(?:After|If|When|With|Given|Out of|Of the|From|In|For|At|Since|To)\b.*?, ")
 _DENIED = re.compile(
@@ -35,8 +36,8 @@ _CHANGED = re.compile(
 )
 # Between two numbers that are one answer, or rival ones: "5 or 6", "5 to 7", "3, 8", "2 hours 30 minutes".
 _JOINED = re.compile(
-    r"[ *]*(?:[^\W\d]+\.?,? ?)??[ *]*(?:[,;&/]|,? ?(?:or|and|to|oder|und|bis|ou|et|o|y|или|и|或|或者|到|至|和"
-    r"|plus|minus|times|over|out of|divided by)(?: maybe| perhaps| possibly)?)?[ *]*"
+    r"[ *]*(?:[^\W\d]+\.?,? ?)??[ *(]*(?:[,;&/]|,? ?(?:or|and|to|oder|und|bis|ou|et|o|y|или|и|或|或者|到|至|和"
+    r"|plus|minus|times|over|divided by))?(?: maybe| perhaps| possibly)?[ *]*"
 )
 _LINK = re.compile(r"\b(?:is|are|was|were|be|has|have|in|for|after|on|of|at|per|with|from|by|each|every)[ *]*$")
 # Before a number that only describes the question: "the cost of 3 pens", "in 5 days".
@@ -56,27 +57,29 @@ class _Quantity:
 
 def stated_number(statement: str, decimal_mark: str = ".") -> str | None:
     """The number or formula that a statement gives, or None unless it gives exactly one."""
-    sentence = first_sentence(_CALCULATOR_NOTE.sub("", statement[:MAX_ANSWER])).strip().removesuffix(".")
+    statement = _CALCULATOR_NOTE.sub("", statement[:MAX_ANSWER])
+    sentence = first_sentence(statement)
+    if RETRACTION.match(statement, len(sentence)):
+        return None
+    sentence = sentence.strip().removesuffix(".")
     if sentence.isdecimal() and sentence.isascii():
         return sentence
     if sentence.endswith(":"):  # "the answer is found in 2 steps:"
         return None
-    sentence = _ASIDE.sub("", _DECORATION.sub(" ", unstyled(sentence, keep_emphasis=True)))
-    claim = _REASON.split(sentence)[0]
-    result = re.split(r"=|≈|\\approx", claim)
-    if len(result) > 2 and re.search(r"\d\W*(?:,|\bor\b|\band\b)\W*[a-z] ?=", claim):  # "x = 2 or x = 3"
+    claim = _REASON.split(_ASIDE.sub("", _undecorated(sentence, keep_emphasis=True)))[0]
+    sides = re.split(r"=|≈|\\approx", claim)
+    if len(sides) > 2 and re.search(r"\d\W*(?:,|\bor\b|\band\b)\W*[a-z] ?=", claim):  # "x = 2 or x = 3"
         return None
-    formula = EMPHASIS.sub("", result[-1]).strip()
-    text = plain(result[-1]).strip()
+    result = re.sub(r"^<(.*)>$", r"\1", sides[-1].strip())
+    text = re.sub(r"^- (?=\d)", "-", plain(result).strip())
     quantities = _quantities(text, decimal_mark)
     if not quantities:
         spelt = in_digits(text)
         return _only(_quantities(spelt, "."), spelt) if spelt else None
-    answer = _only(quantities, text)
-    if is_formula(formula) and not (answer and len(quantities) == 1 and value(answer) is not None):
-        return formula.strip("$ ") if _is_calculation(formula) else None
-    if re.fullmatch(r"\d+!", formula) and "\\" in statement:
-        return formula
+    answer, formula = _only(quantities, text), EMPHASIS.sub("", result).strip("$ ")
+    is_one_number = len(quantities) == 1 and value(answer or "") is not None
+    if is_formula(formula) and not is_one_number:
+        return formula if _is_calculation(formula) else None
     return answer
 
 
@@ -91,7 +94,7 @@ def last_number(text: str, decimal_mark: str = ".") -> str | None:
         spelt = in_digits(unstyled(text)) if len(text) < 40 and len(text.split()) <= 4 else None
         return stated_number(spelt) if spelt else None
     is_whole_reply = len(sentence) >= len(text) - 1
-    sentence = plain(_DECORATION.sub(" ", unstyled(_CALCULATOR_NOTE.sub("", sentence))))
+    sentence = plain(_undecorated(_CALCULATOR_NOTE.sub("", sentence)))
     if is_whole_reply:
         sentence = _ASIDE.sub("", sentence)
     _, equals, result = sentence.rpartition("=")
@@ -113,13 +116,18 @@ def number_and_unit(text: str) -> tuple[str, str] | None:
     """("1127", "pens") for "1,127 pens". None unless the text is one number, with at most a unit in small letters."""
     if len(text) > MAX_ANSWER:
         return None
-    text = plain(_DECORATION.sub(" ", unstyled(text))).strip().removesuffix(".").strip()
+    text = plain(_undecorated(text)).strip().removesuffix(".").strip()
     quantities = _quantities(text, ".")
     if len(quantities) != 1 or quantities[0].start > 0:
         return None
     number, unit = quantities[0].answer or "", text[quantities[0].end :].strip(" ()")
-    is_unit = re.fullmatch(r"(?:[^\W\dA-Z]+[ /]?){0,2}(?:\^\{?[23]\}?)?", unit[:40]) and len(unit) < 40
+    is_unit = not re.match(r"(?:or|and|to)\b", unit) and re.fullmatch(r"(?:[^\W\dA-Z]++[ /]?){0,2}(?:\^\{?[23]\}?)?", unit)
     return (number, unit) if is_unit and value(number) is not None else None
+
+
+def _undecorated(text: str, keep_emphasis: bool = False) -> str:
+    """Without styling, degree and percent signs, and LaTeX's spacing."""
+    return " ".join(_DECORATION.sub(" ", unstyled(text, keep_emphasis)).split())
 
 
 def _ending(text: str) -> str | None:
@@ -195,7 +203,9 @@ def _has_rival(quantity: _Quantity, quantities: list[_Quantity], text: str) -> b
     neighbours = quantities[max(0, index - 1) : index + 2]
     for first, second in pairwise(neighbours):
         between = text[first.end : second.start]
-        if _JOINED.fullmatch(between) and not _LINK.search(between) and not _agree(first, second):
+        is_ratio = between == " out of " or (between == " in " and not text[second.end :].strip(" .*"))
+        is_joined = _JOINED.fullmatch(between) and not _LINK.search(between)
+        if (is_ratio or is_joined) and not _agree(first, second):
             return True
     return False
 

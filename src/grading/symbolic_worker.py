@@ -23,16 +23,16 @@ from sympy.parsing import sympy_parser
 
 _CPU_SECONDS = 2  # of the processor, so that a busy machine gives the same verdicts
 _MEMORY_BYTES = 2**30
-_NUMERAL = re.compile(r"-?(?:Integer \(\d+ \)|Float \('[\d.]+(?:[eE][-+]?\d+)?' \))")
+_ARITHMETIC = re.compile(r"(?:Integer \(\d+ \)|Float \('[\d.]+(?:[eE][-+]?\d+)?' \)|Symbol \('\w+' \)|[-+*/ ])+")
 # Not math-verify's `parse`, which falls back on a part of what it cannot read, and takes "5 m" or "2 t" for 5 or 2.
 _NORMALIZATION = NormalizationConfig(basic_latex=True, malformed_operators=True, nits=True, boxed="none")
 _sympy_eval = sympy_parser.eval_expr
 
 
-def _eval_numeral(code: str, *namespaces: Any) -> Any:
-    """SymPy hands every string that it is given to Python's `eval`. The LaTeX parser needs that for numerals only."""
-    if not _NUMERAL.fullmatch(code):
-        raise ValueError("not a numeral")
+def _eval_arithmetic(code: str, *namespaces: Any) -> Any:
+    """SymPy hands any string that it is given to Python's `eval`, as the LaTeX parser's numerals. Let no more by."""
+    if not _ARITHMETIC.fullmatch(code):
+        raise ValueError("not arithmetic")
     return _sympy_eval(code, *namespaces)
 
 
@@ -87,12 +87,12 @@ def _set_alarm(seconds: int) -> None:
 
 def main() -> None:
     logging.disable()
-    sympy_parser.eval_expr = _eval_numeral
+    equal("(x + 1)^2", "x^2 + 2x + 1")  # loads the modules that the first real pair would be charged for
+    sympy_parser.eval_expr = _eval_arithmetic
     with suppress(ImportError, ValueError):  # Windows and macOS have no such limit
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
-    equal(r"\frac{x}{2} + \sqrt{4}", "2 + x/2")  # loads what the first real pair would otherwise be charged for
     print("ready", flush=True)
     for line in sys.stdin:
         _set_alarm(_CPU_SECONDS)

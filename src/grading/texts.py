@@ -6,7 +6,7 @@ import unicodedata
 from ..data.example import TRUTH
 from ..data.notation import unstyled
 from ..data.statements import first_sentence
-from .quantities import number_and_unit
+from .quantities import RETRACTION, number_and_unit
 
 _PUNCTUATION = ",;:!?\"'()*\u201c\u201d\u201e«»¿¡\u3002\u3001「」『』《》\u0964\u061f\u060c"
 _SCRIPTS = re.compile(r"([²³¹\u2070-\u207f]+)")
@@ -24,7 +24,6 @@ DOUBT = re.compile(
     r"\b(?:whether|if|unsure|unclear|uncertain|doubt|maybe|perhaps|neither|(?:false|untrue|wrong|unlikely) that"
     r"|(?:not|cannot|can't|don't|never) (?:sure|certain|clear|true|tell|say|know|think|believe|the case))\b"
 )
-_RETRACTION = re.compile(r"\W*(?:no|wait|actually|or|sorry)\b", re.IGNORECASE)
 _WINDOW = 2000  # characters at each end of a long reply, where its first and last sentences are looked for
 
 
@@ -75,7 +74,7 @@ def same_text(answer: str, gold: str) -> bool:
     if not wanted:
         return False
     first, last = first_sentence(answer[:_WINDOW]), normal(last_sentence(answer))
-    if normal(first) == wanted and not _RETRACTION.match(answer[len(first) : len(first) + 20]):
+    if normal(first) == wanted and not RETRACTION.match(answer, len(first)):
         return True
     return last == wanted or claims(last, wanted) or _same_quantity(answer, gold)
 
