@@ -210,7 +210,10 @@ def test_an_answer_line_before_the_steps_goes_too():
 
 
 def test_options_that_are_short_in_characters_but_long_in_tokens_are_taught_by_letter():
-    assert spelt_out(replace(FRUIT, choices=("这种石头非常坚硬而且完全不能吃", "这种水果又甜又多汁而且长在树上")), "B") == "B"
+    assert (
+        spelt_out(replace(FRUIT, choices=("这种石头非常坚硬而且完全不能吃", "这种水果又甜又多汁而且长在树上")), "B")
+        == "B"
+    )
     assert spelt_out(replace(FRUIT, choices=("石头", "梨")), "B") == "梨"
 
 

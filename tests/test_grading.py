@@ -76,6 +76,7 @@ OPTIONS = ("a dog", "New York", "York", "True")
         ("उत्तर: ४२", "42"),
         ("**Answer:** The price of 4 hats is **$30**.", "30"),
         ("She earns $90 in 5 days.", "90"),
+        ("He sells half. That leaves 6 cars (12 - 6).", "6"),
         ("The answer is 9.\nThis answer is based on 2 rules.", "9"),
         ("So \\boxed{9}. We check our answer: 9 + 1 = 10, so our answer is correct.", "9"),
         ('```json\n{"answer": 7, "why": "the answer is 5 more"}\n```', "7"),
@@ -210,7 +211,16 @@ def test_a_number_grades_right_in_any_dress_and_its_neighbour_wrong(number, form
     assert not grade(form.format(number), str(Fraction(number) + 1), "number")
 
 
-PIECES = [*"0159.,/-e \n{}()[]AB:#=$*^½万\ud800", "\\boxed{", "\\frac", "Answer: ", '"answer": ', "<think>", " or ", "two"]
+PIECES = [
+    *"0159.,/-e \n{}()[]AB:#=$*^½万\ud800",
+    "\\boxed{",
+    "\\frac",
+    "Answer: ",
+    '"answer": ',
+    "<think>",
+    " or ",
+    "two",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(get_args(Kind)))
@@ -338,7 +348,13 @@ def test_yes_and_no_as_labels_are_read_from_a_verdict():
 
 @pytest.mark.parametrize(
     ("reply", "answer"),
-    [("1,127 pens", "1127"), ("Answer: $18.", "18"), ("Paris", "Paris"), ("Answer: 007", "007"), ("3 March", "3 March")],
+    [
+        ("1,127 pens", "1127"),
+        ("Answer: $18.", "18"),
+        ("Paris", "Paris"),
+        ("Answer: 007", "007"),
+        ("3 March", "3 March"),
+    ],
 )
 def test_without_a_known_kind_a_number_is_read_as_one_and_the_rest_as_text(reply, answer):
     assert read_answer(reply, "any").answer == answer

@@ -8,7 +8,7 @@ EMPHASIS = re.compile(r"\*\*(?<![\d)]\*\*)(?<!\b[a-z]\*\*)|\*\*(?![\d(])")  # be
 _NOT_PROSE = re.compile(r"\\(?:text[a-z]{0,6}|mbox|mathrm|operatorname|begin|end) ?\{[^{}]*\}|\\[a-zA-Z]+")
 _FUNCTIONS = "sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi|inf"
 _WORD = re.compile(rf"(?<![a-zA-Z])(?!(?:{_FUNCTIONS})(?![a-zA-Z]))[a-zA-Z]{{3,}}|[^\W\d_a-zA-Z\u0370-\u03ff²³]")
-_SHORT_WORD = re.compile(r"(?<!\S)(?:is|in|of|to|or|at|by|on|it|so|no|cm|mm|km|kg|ml|ft|am|pm)\b", re.IGNORECASE)
+_SHORT_WORD = re.compile(r"(?<![^\s(])(?:is|in|of|to|or|at|by|on|it|so|no|cm|mm|km|kg|ml|ft|am|pm)\b", re.IGNORECASE)
 
 
 def unstyled(text: str, keep_emphasis: bool = False) -> str:

@@ -79,7 +79,9 @@ def _concluded_option(last_step: str, row: Example) -> str | None:
     said, result = normal(last_step), normal(last_step.rpartition("=")[2])
     passes_gold = any(f" {normal(row.options.get(letter, letter))} " in f" {said} " for letter in row.answers)
     for letter, words in row.options.items():
-        if claims(said, normal(words)) or (result == normal(words) and not passes_gold):
+        wording = normal(words)
+        is_said_to_be = said.endswith(wording) and claims(said, wording)
+        if is_said_to_be or (result == wording and not passes_gold):
             return letter
     return None
 

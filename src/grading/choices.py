@@ -14,7 +14,9 @@ _OPENING = re.compile(
     r"[\s:<\[\"'$*]*(?:- )*(?:(?:clearly|therefore|thus|simply) )?(?:(?:the )?(?:option|choice|letter)s?\s+|选项|选)?",
     re.IGNORECASE,
 )
-_SEVERAL = re.compile(r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and)(?: maybe| perhaps| possibly)?)\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)")
+_SEVERAL = re.compile(
+    r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and)(?: maybe| perhaps| possibly)?)\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)"
+)
 _MARKED = re.compile(r"\( ?([A-Za-z]) ?\)|([A-Za-z])(?: ?[):>\]!\u3001\u3002]| ?\.(?!\w)|\W*$)")
 # "A" and "I" are words too.
 _BARE = re.compile(
@@ -188,7 +190,10 @@ def _mentioned(sentence: str, choices: Sequence[str]) -> int | None:
     for index, wording in enumerate(map(_as_said, choices)):
         if not wording or wording not in sentence:
             continue
-        mention = re.search(rf"(?<![\w.-])(?<!not )(?<!not a )(?<!n't )(?<!not be )(?<!n't be ){re.escape(wording)}(?!\w|\.\d)", sentence)
+        mention = re.search(
+            rf"(?<![\w.-])(?<!not )(?<!not a )(?<!n't )(?<!not be )(?<!n't be ){re.escape(wording)}(?!\w|\.\d)",
+            sentence,
+        )
         if mention and not DOUBT.search(sentence[: mention.start()]) and not _REJECTS.match(sentence, mention.end()):
             found[choices[index]] = index
     return next(iter(found.values())) if len(found) == 1 else None

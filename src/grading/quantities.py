@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from ..data.notation import EMPHASIS, is_formula, unstyled
-from ..data.numbers import plain, same_number, value, with_point
+from ..data.numbers import find_numbers, plain, same_number, value, with_point
 from ..data.statements import first_sentence
 from .number_words import in_digits, scale_at
 
@@ -105,7 +105,9 @@ def last_number(text: str, decimal_mark: str = ".") -> str | None:
         return None
     last = ([one for one in quantities if not _is_circumstance(one, result)] or quantities)[-1]
     if len(quantities) > 1 and value(last.answer or "") is None:
-        return None  # in "250 people (40 * 6)", the working is not the answer
+        # In "250 people (40 * 6)" the working is not the answer, and its last number is one only if it stands alone too.
+        number = "".join(find_numbers(result)[-1:])
+        return number if last.answer and any(one.answer == number for one in quantities) else None
     is_result = equals and last is quantities[0]
     if last is not quantities[-1] and not is_result and not is_whole_reply:
         return None
@@ -121,7 +123,9 @@ def number_and_unit(text: str) -> tuple[str, str] | None:
     if len(quantities) != 1 or quantities[0].start > 0:
         return None
     number, unit = quantities[0].answer or "", text[quantities[0].end :].strip(" ()")
-    is_unit = not re.match(r"(?:or|and|to)\b", unit) and re.fullmatch(r"(?:[^\W\dA-Z]++[ /]?){0,2}(?:\^\{?[23]\}?)?", unit)
+    is_unit = not re.match(r"(?:or|and|to)\b", unit) and re.fullmatch(
+        r"(?:[^\W\dA-Z]++[ /]?){0,2}(?:\^\{?[23]\}?)?", unit
+    )
     return (number, unit) if is_unit and value(number) is not None else None
 
 

@@ -18,7 +18,7 @@ import sympy
 from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
 from latex2sympy2_extended.math_normalization import NormalizationConfig, normalize_latex
 from math_verify import verify
-from math_verify.grader import is_assignment_relation, is_equation, should_treat_as_complex
+from math_verify.grader import is_equation, should_treat_as_complex, take_first_relation
 from sympy.parsing import sympy_parser
 
 _CPU_SECONDS = 2  # of the processor, so that a busy machine gives the same verdicts
@@ -62,12 +62,18 @@ def _sample(latex: str) -> complex | None:
         return None
 
 
+def _gives_a_value(equation: Any) -> bool:
+    """As "x = 5", "f(2) = 5", "(x, y) = (2, 3)" and "2 + 3 = 5" do."""
+    left = take_first_relation(equation).lhs
+    return not left.free_symbols or not isinstance(left, sympy.Add | sympy.Mul | sympy.Pow)
+
+
 def equal(answer_latex: str, gold_latex: str) -> bool:
     """math-verify's verdict, except where that would credit a part of an answer or a near miss."""
     answer, gold = _parse(answer_latex), _parse(gold_latex)
-    if is_equation(answer) and not is_equation(gold) and answer.free_symbols and not is_assignment_relation(answer):
-        return False  # "x + y = 0" is not 0
     for first, second in ((answer, gold), (gold, answer)):
+        if is_equation(first) and not is_equation(second) and not _gives_a_value(first):
+            return False  # "x + y = 0" is not 0
         is_ordered = isinstance(first, sympy.Tuple | sympy.Interval | sympy.MatrixBase)
         if is_ordered and isinstance(second, sympy.FiniteSet | sympy.Number):
             return False  # the roots 1, 2 are not the point (1, 2)

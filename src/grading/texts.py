@@ -9,6 +9,7 @@ from ..data.statements import first_sentence
 from .quantities import RETRACTION, number_and_unit
 
 _PUNCTUATION = ",;:!?\"'()*\u201c\u201d\u201e«»¿¡\u3002\u3001「」『』《》\u0964\u061f\u060c"
+_ARTICLE = re.compile(r"[\s\"'*\u201c]*(?:an?|the) ")
 _SCRIPTS = re.compile(r"([²³¹\u2070-\u207f]+)")
 _VERDICTS = (
     TRUTH
@@ -36,7 +37,7 @@ def normal(text: str) -> str:
     if not re.search(r"\w", text):  # the punctuation is the answer
         return "".join(text.split()).removesuffix(".") or text.strip()
     words = [word for word in words if word]
-    if len(words) > 1 and words[0] in ("a", "an", "the") and len(words[1]) > 1:  # "a b c" is a sequence
+    if len(words) > 1 and _ARTICLE.match(text) and len(words[1]) > 1:  # "a b c" is a sequence
         del words[0]
     return " ".join(words)
 
