@@ -55,14 +55,15 @@ def write_gguf(path):
     writer.close()
 
 
-@pytest.fixture
-def server_url(tmp_path):
+@pytest.fixture(scope="module")
+def server_url(tmp_path_factory):
     if not shutil.which("llama-server"):
         pytest.skip("needs llama.cpp's llama-server on PATH")
-    weights, port = tmp_path / "model.gguf", free_port()
+    folder, port = tmp_path_factory.mktemp("llama_cpp"), free_port()
+    weights = folder / "model.gguf"
     write_gguf(weights)
     options = f"--host 127.0.0.1 --port {port} -c 2048 -np 4 -t 1 -ctk f32 -ctv f32 -fa off".split()
-    with started(["llama-server", "-m", weights, *options], f"http://127.0.0.1:{port}/health", tmp_path / "server.log"):
+    with started(["llama-server", "-m", weights, *options], f"http://127.0.0.1:{port}/health", folder / "server.log"):
         yield f"http://127.0.0.1:{port}/v1"
     weights.unlink()
 
@@ -99,12 +100,11 @@ def test_greedy_trials_agree_and_a_bundle_routes_alike_in_front_of_it(run, serve
     assert max(gaps) < 0.01
     with running(Reasoner.load(folders[0], base_url=server_url)) as client:
         assert_routed_as_evaluated(client, folders[0])
-    assert_continues_a_begun_reply(server_url)
 
 
-def assert_continues_a_begun_reply(url):
+def test_it_continues_a_begun_reply_and_only_the_continuation_is_returned(server_url):
     prompt = Prompt.of("What is 2+2?", begun="Two and two make four.", cue="Answer:")
-    reply = ServerGenerator(NAME, ServerSettings(base_url=url, prefill={}), True).stream(Request(prompt, 8))
+    reply = ServerGenerator(NAME, ServerSettings(base_url=server_url, prefill={}), True).stream(Request(prompt, 8))
     assert reply.text.startswith(" ")
     assert "Answer" not in reply.text
     assert reply.prompt_tokens == len(find_model(NAME).chat().prompt(prompt))

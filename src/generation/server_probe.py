@@ -1,6 +1,7 @@
 """A few short calls that show what a server really does, before any question is paid for."""
 
 from dataclasses import replace
+from typing import Any
 
 from ..data.prompts import Thinking
 from .base import Request, Sampling
@@ -55,7 +56,7 @@ def _check_effort(caller: Caller, trial: Request) -> None:
 
 def _follow_temperature(caller: Caller, trial: Request) -> bool:
     """After temperature T, the gap between two tokens' log-probabilities is the true one over T."""
-    firsts = []
+    firsts: list[dict[str, Any]] = []
     for temperature in (_WARM, _COLD):
         parameters = {**trial.parameters}
         if "top_logprobs" not in caller.dialect(trial).refused:
