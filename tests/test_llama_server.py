@@ -103,8 +103,8 @@ def test_greedy_trials_agree_and_a_bundle_routes_alike_in_front_of_it(run, serve
 
 
 def test_it_continues_a_begun_reply_and_only_the_continuation_is_returned(server_url):
-    prompt = Prompt.of("What is 2+2?", begun="Two and two make four.", cue="Answer:")
+    prompt = Prompt.of("What is 2+2?", begun="I add the numbers.", cue="The sum is")
     reply = ServerGenerator(NAME, ServerSettings(base_url=server_url, prefill={}), True).stream(Request(prompt, 8))
     assert reply.text.startswith(" ")
-    assert "Answer" not in reply.text
+    assert "The sum" not in reply.text
     assert reply.prompt_tokens == len(find_model(NAME).chat().prompt(prompt))
