@@ -1,115 +1,122 @@
-"""Questions a second in LoRA training, against TRL's SFTTrainer: the same model, questions, rank and step.
+"""Questions a second in LoRA training, against TRL's SFTTrainer: the same model, tokens, rank, precision and step.
 
 uv pip install --group benchmark
 python benchmarks/training.py DATA gsm8k
 python benchmarks/training.py DATA documents    # each question follows 1,000 tokens of other text
 
 TRL trains a question as two rows, one a mode. The first step warms up, and is not counted.
+training_gpu.py needs no download, and training_memory.py measures long traces.
 """
 
 import argparse
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import torch
 from timing import hold, report
-from transformers import AutoModelForCausalLM
 
-from cotwise.data.example import Example
-from cotwise.data.prompts import conclusion
-from cotwise.data.sources import load_splits
 from cotwise.data.trees import SFTExample, Tree, encode
-from cotwise.models.hardware import pick_device
+from cotwise.models.hardware import DTYPES, pick_device, pick_precision
 from cotwise.models.reference import ModelRef, find_model
-from cotwise.pipeline.config import Config
-from cotwise.pipeline.entry import configure
+from cotwise.models.weights import load_model
 from cotwise.trainers.finetune import finetune
-from cotwise.trainers.objective import pack
-from cotwise.trainers.ranks import launch
+from cotwise.trainers.ranks import Ranks, quieten_lightning
+from cotwise.trainers.settings import FinetuneSettings, OptimizerSettings, TrainerSettings
 
 
-def questions(config: Config, source: ModelRef, documents: bool, size: int) -> list[Example]:
-    pool, chat = load_splits(config.data, training=True).train, source.chat()
-    if not documents:
-        return pool[:size]
-    filler = (" ".join(other.question for other in pool[size + 40 * row :][:40]) for row in range(size))
-    return [replace(e, context=chat.text(chat.reply(text)[:1000])) for e, text in zip(pool, filler, strict=False)]
+def gsm8k_trees(root: str, source: ModelRef, documents: bool, size: int) -> list[Tree]:
+    from cotwise.data.sources import load_splits
+    from cotwise.pipeline.entry import configure
+
+    config, chat = configure("data=gsm8k", f"data.root={root}"), source.chat()
+    pool = load_splits(config.data, training=True).train
+    examples = list(pool[:size])
+    if documents:
+        for row, example in enumerate(examples):
+            filler = " ".join(other.question for other in pool[size + 40 * row :][:40])
+            examples[row] = replace(example, context=chat.text(chat.reply(filler)[:1000]))
+    modes = config.all_modes
+    return encode(map(SFTExample.of, examples), chat, modes["short"], modes["long"], 4096, Counter())
 
 
-def operations(source: ModelRef, trees: list[Tree]) -> float:
-    """Of one step, in the frozen matrices alone: two a weight and token forward, and two back."""
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(source.config())
-    body = sum(layer.weight.numel() for layer in model.base_model.modules() if isinstance(layer, torch.nn.Linear))
-    head = model.get_output_embeddings().weight.numel()
-    batch = pack(trees)
-    return 4.0 * (body * len(batch.ids) + head * len(batch.labels))
+def now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
 
 
-def peak() -> float:
-    """Operations a second in the best of several large bf16 products on this device."""
-    device = pick_device()
-    size = 8192 if device.type == "cuda" else 2048
-    matrix, times = torch.randn(size, size, dtype=torch.bfloat16, device=device), []
-    for _ in range(8):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return 2 * size**3 / min(times)
-
-
-def cotwise(config: Config, source: ModelRef, trees: list[Tree], epochs: int, out: str) -> list[float]:
+def train_cotwise(source: ModelRef, trees: Sequence[Tree], settings: FinetuneSettings, epochs: int) -> list[float]:
+    """The time at which each step ended."""
     ends: list[float] = []
-    trainer = config.trainer.model_copy(update={"max_epochs": epochs, "enable_progress_bar": False})
-    settings = (config.finetune, config.optimizer, trainer, 0, launch(trainer), Path(out))
-    finetune(source, trees, [], *settings, lambda _: ends.append(time.perf_counter()))
+    quieten_lightning()
+    trainer = TrainerSettings(max_epochs=epochs, enable_progress_bar=False)
+    with tempfile.TemporaryDirectory() as out:
+        how = (settings, OptimizerSettings(), trainer, 0, Ranks(pick_device()), Path(out))
+        finetune(source, trees, [], *how, lambda _: ends.append(now()))
     return ends
 
 
-def trl(config: Config, source: ModelRef, examples: list[Example], epochs: int, out: str, rows: int) -> list[float]:
-    """`rows` in a micro-batch tunes it: bf16 weights, no checkpointing, rows grouped by length. 0 is its defaults."""
+def train_trl(
+    source: ModelRef, trees: Sequence[Tree], settings: FinetuneSettings, epochs: int, rows: int, liger: bool = False
+) -> list[float]:
+    """The time at which each step ended.
+
+    `rows` in a micro-batch tunes it: our precision, no checkpointing, rows grouped by length. 0 is its defaults.
+    """
     from datasets import Dataset
     from peft import LoraConfig
-    from transformers import TrainerCallback
+    from tokenizers import Tokenizer, models
+    from transformers import PreTrainedTokenizerFast, TrainerCallback
     from trl import SFTConfig, SFTTrainer
 
     ends: list[float] = []
 
     class Clock(TrainerCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:
-            if torch.cuda.is_available():
-                torch.cuda.synchronize()
-            ends.append(time.perf_counter())
+            ends.append(now())
 
-    data = [
-        {"prompt": config.all_modes[mode].prompt(e).as_chat(), "completion": [{"role": "assistant", "content": reply}]}
-        for e in examples
-        for mode, reply in (("short", e.answers[0]), ("long", conclusion(e.answers[0], e.rationale or "")))
-    ]
-    tuned = {"model_init_kwargs": {"dtype": torch.bfloat16}, "gradient_checkpointing": False}
-    tuned |= {"train_sampling_strategy": "group_by_length"}
-    step = 2 * config.finetune.batch_size
-    settings = SFTConfig(
-        out,
-        num_train_epochs=epochs,
-        per_device_train_batch_size=min(step, rows or 8),
-        gradient_accumulation_steps=max(1, step // (rows or 8)),
-        max_length=None,  # its default would cut a document's answer off
-        use_cpu=not torch.cuda.is_available(),
-        report_to="none",
-        save_strategy="no",
-        **tuned if rows else {},
-    )
-    lora = LoraConfig(r=config.finetune.rank, lora_alpha=config.finetune.alpha, target_modules="all-linear")
-    SFTTrainer(
-        source.name, settings, train_dataset=Dataset.from_list(data), peft_config=lora, callbacks=[Clock()]
-    ).train()
+    data = []
+    for tree in trees:
+        for branch in tree.branches:
+            prompt = [*tree.prefix, *branch.prompt]
+            data.append({"input_ids": [*prompt, *branch.reply], "labels": [*[-100] * len(prompt), *branch.reply]})
+    device, step = pick_device(), 2 * settings.batch_size
+    precision = pick_precision(device)
+    options: dict[str, Any] = {"bf16": precision == "bf16-mixed", "fp16": precision == "16-mixed"}
+    if rows:
+        options |= {"gradient_checkpointing": False, "train_sampling_strategy": "group_by_length"}
+    micro_batch = min(step, rows or 8)
+    padder = Tokenizer(models.WordLevel({"<pad>": 0}, "<pad>"))  # the rows are tokens already
+    with tempfile.TemporaryDirectory() as out:
+        config = SFTConfig(
+            out,
+            num_train_epochs=epochs,
+            per_device_train_batch_size=micro_batch,
+            gradient_accumulation_steps=step // micro_batch,
+            max_length=None,  # its default would cut a document's answer off
+            use_cpu=device.type == "cpu",
+            use_liger_kernel=liger,
+            report_to="none",
+            save_strategy="no",
+            disable_tqdm=True,
+            **options,
+        )
+        SFTTrainer(
+            load_model(source, DTYPES[precision] if rows else torch.float32, device),
+            config,
+            train_dataset=Dataset.from_list(data),
+            processing_class=PreTrainedTokenizerFast(tokenizer_object=padder, pad_token="<pad>", eos_token="<pad>"),
+            peft_config=LoraConfig(
+                task_type="CAUSAL_LM", r=settings.rank, lora_alpha=settings.alpha, target_modules="all-linear"
+            ),
+            callbacks=[Clock()],
+        ).train()
     return ends
 
 
@@ -121,35 +128,25 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=16, help="questions a step")
     parser.add_argument("--steps", type=int, default=4, help="that are timed")
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--rows", type=int, nargs="+", default=[1, 2, 4, 8], help="micro-batches to try for tuned TRL")
+    parser.add_argument(
+        "--rows", type=int, nargs="+", default=[0, 1, 2, 4, 8], help="TRL's micro-batches to try; 0 is its defaults"
+    )
     parser.add_argument("--only", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.only is None:
-        peers = {f"TRL tuned, micro-batch {rows}" if rows else "TRL's defaults": rows for rows in (0, *arguments.rows)}
-        contenders = {name: [f"--only={rows}"] for name, rows in ({"cotwise": -1} | peers).items()}
-        return hold(contenders, "Questions a second", arguments.repeats)
-    config = configure("data=gsm8k", f"data.root={arguments.root}", f"finetune.batch_size={arguments.batch}")
-    source = find_model(arguments.model)
+        contenders = {"cotwise": ["--only=-1"]}
+        for rows in arguments.rows:
+            contenders[f"TRL tuned, micro-batch {rows}" if rows else "TRL's defaults"] = [f"--only={rows}"]
+        hold(contenders, "Questions a second", arguments.repeats)
+        return
+    source, settings = find_model(arguments.model), FinetuneSettings(batch_size=arguments.batch)
     # Every step is an epoch of the same questions, so that all contenders are timed on the same work.
-    examples = questions(config, source, arguments.workload == "documents", arguments.batch)
-    trees = encode(
-        map(SFTExample.of, examples),
-        source.chat(),
-        config.all_modes["short"],
-        config.all_modes["long"],
-        4096,
-        Counter(),
-    )
-    ours, epochs = arguments.only < 0, arguments.steps + 1
-    with tempfile.TemporaryDirectory() as out:
-        ends = (
-            cotwise(config, source, trees, epochs, out)
-            if ours
-            else trl(config, source, examples, epochs, out, arguments.only)
-        )
-    seconds = [end - start for start, end in pairwise(ends)]
-    facts = {"share of peak": f"{operations(source, trees) / mean(seconds) / peak():.0%}"} if ours else {}
-    return report([arguments.batch / step for step in seconds], **facts)
+    trees = gsm8k_trees(arguments.root, source, arguments.workload == "documents", arguments.batch)
+    if arguments.only < 0:
+        ends = train_cotwise(source, trees, settings, arguments.steps + 1)
+    else:
+        ends = train_trl(source, trees, settings, arguments.steps + 1, arguments.only)
+    report([arguments.batch / (end - start) for start, end in pairwise(ends)])
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ import random
 
 import pytest
 import torch
+from allocations import peak_bytes
 from peft import LoraConfig, get_peft_model
 from tiny import make_model
 
 from cotwise.data.trees import Tree
 from cotwise.models.architectures import SHARE_PREFIXES, shares_prefixes
-from cotwise.trainers import objective, tree_attention
+from cotwise.trainers import tree_attention
 from cotwise.trainers.objective import pack, pad, token_losses
 
 
@@ -21,39 +22,46 @@ def make_pairs(seed=0):
         return [rng.randrange(4, 300) for _ in range(rng.randint(low, high))]
 
     starts = [[0, 1, 7, *ids(3, 14)] for _ in range(4)]
-    return [[(start + ids(1, 4), ids(1, 9)) for _ in range(1 + bool(index))] for index, start in enumerate(starts)]
+    return [[(start + ids(1, 4), ids(1, 9)) for _ in range(1 + index)] for index, start in enumerate(starts)]
 
 
 def gradients(model, loss):
     return torch.autograd.grad(loss, [weight for weight in model.parameters() if weight.requires_grad])
 
 
-def assert_equals_transformers(model, collate):
-    pairs = make_pairs()
+def assert_equals_transformers(model, collate, pairs=None, **options):
+    pairs = pairs or make_pairs()
     expected, total = [], 0
     for prompt, reply in (pair for question in pairs for pair in question):
         labels = torch.tensor([[-100] * len(prompt) + reply])
         output = model(input_ids=torch.tensor([prompt + reply]), labels=labels)
-        expected += [-output.logits[0, len(prompt) - 1 + t].log_softmax(0)[token] for t, token in enumerate(reply)]
+        expected += -output.logits[0, len(prompt) - 1 : -1].detach().log_softmax(1)[range(len(reply)), reply]
         total += output.loss * len(reply)
-    losses = token_losses(model, collate([Tree.of(question) for question in pairs]))
+    losses = token_losses(model, collate([Tree.of(question) for question in pairs]), **options)
     torch.testing.assert_close(losses, torch.stack(expected), atol=1e-4, rtol=0)
     for ours, theirs in zip(gradients(model, losses.mean()), gradients(model, total / len(losses)), strict=True):
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.parametrize("masked_queries", [512, 5], ids=["grid", "segments"])
 @pytest.mark.parametrize("kind", SHARE_PREFIXES)
-def test_packed_trees_equal_separate_passes(kind):
+def test_packed_trees_equal_separate_passes(kind, masked_queries, monkeypatch):
+    monkeypatch.setattr(tree_attention, "_MASKED_QUERIES", masked_queries)
     assert_equals_transformers(make_model(kind), pack)
 
 
-@pytest.mark.parametrize("kind", ["llama", "qwen2"])
-def test_so_they_do_with_lora_eager_attention_and_chunked_logits(kind, monkeypatch):
-    model = make_model(kind)
+@pytest.mark.parametrize("collate", [pack, pad])
+@pytest.mark.parametrize("lora", [True, False])
+def test_so_they_do_with_eager_attention_and_chunked_logits(lora, collate):
+    model, rows = make_model("qwen2"), []
     model.set_attn_implementation("eager")
-    get_peft_model(model, LoraConfig(target_modules="all-linear", init_lora_weights=False))
-    monkeypatch.setattr(objective, "_LOGITS_AT_ONCE", 5 * model.config.vocab_size)
-    assert_equals_transformers(model, pack)
+    if lora:
+        get_peft_model(model, LoraConfig(target_modules="all-linear", init_lora_weights=False))
+    options = {"logits_at_once": 5 * model.config.vocab_size}
+    assert_equals_transformers(model, collate, **options)
+    model.lm_head.register_forward_hook(lambda _, inputs, output: rows.append(output.shape[:-1].numel()))
+    token_losses(model, collate([Tree.of(question) for question in make_pairs()]), **options)
+    assert max(rows) == 5
 
 
 @pytest.mark.parametrize(
@@ -62,7 +70,7 @@ def test_so_they_do_with_lora_eager_attention_and_chunked_logits(kind, monkeypat
 def test_other_architectures_fall_back_to_plain_rows_with_equal_results(kind, changes):
     model = make_model(kind, **changes)
     assert not shares_prefixes(model.config, longest=20)
-    assert_equals_transformers(model, pad)
+    assert_equals_transformers(model, pad, logits_at_once=5 * model.config.vocab_size)
 
 
 @pytest.mark.parametrize("block", [1, 7, 256])
@@ -70,11 +78,36 @@ def test_the_products_that_a_cpu_uses_in_bf16_equal_pytorchs_attention(block, mo
     monkeypatch.setattr(tree_attention, "_QUERIES_AT_ONCE", block)
     torch.manual_seed(0)
     inputs = [torch.randn(2, heads, 20, 8, dtype=torch.float64, requires_grad=True) for heads in (6, 2, 2)]
-    mask = (torch.rand(2, 1, 20, 20) < 0.6).tril() | torch.eye(20, dtype=torch.bool)
-    ours, _ = tree_attention._products(None, *inputs, mask, scaling=0.3)
-    theirs = torch.nn.functional.scaled_dot_product_attention(*inputs, mask, scale=0.3, enable_gqa=True).transpose(1, 2)
+    sees = (torch.rand(2, 1, 20, 20) < 0.6).tril() | torch.eye(20, dtype=torch.bool)
+    ours = tree_attention._products(*inputs, torch.where(sees, 0, -torch.inf), scale=0.3, dropout=0)
+    theirs = torch.nn.functional.scaled_dot_product_attention(*inputs, sees, scale=0.3, enable_gqa=True).transpose(1, 2)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in (ours, theirs)))
+
+
+def long_trace(tokens, traces=1):
+    rng = random.Random(0)
+    prompt = [rng.randrange(4, 300) for _ in range(60)]
+    replies = [[rng.randrange(4, 300) for _ in range(tokens)] for _ in range(traces)]
+    return [([*prompt, 5], [9, 2]), *(([*prompt, 6], reply) for reply in replies)]
+
+
+def one_layer_model():
+    return make_model(num_hidden_layers=1, num_attention_heads=1, num_key_value_heads=1, max_position_embeddings=16384)
+
+
+def test_a_long_trace_has_the_plain_losses_and_gradients():
+    assert_equals_transformers(one_layer_model(), pack, [long_trace(1500, traces=2)])
+
+
+@pytest.mark.parametrize(("collate", "traces", "tokens"), [(pack, 1, 4000), (pack, 3, 1000), (pad, 1, 1000)])
+def test_four_times_the_tokens_take_four_times_the_memory(collate, traces, tokens):
+    model = one_layer_model()
+
+    def step(tokens):
+        token_losses(model, collate([Tree.of(long_trace(tokens, traces))])).sum().backward()
+
+    assert 3 < peak_bytes(lambda: step(4 * tokens)) / peak_bytes(lambda: step(tokens)) < 4.2
 
 
 def test_changing_one_sequence_leaves_the_others_alone():

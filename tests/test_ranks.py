@@ -1,5 +1,6 @@
 """Several ranks against one, each job in processes of its own."""
 
+import socket
 import subprocess
 import sys
 import time
@@ -17,18 +18,38 @@ def weights_of(folder):
     return load_file(next((folder / "bundle").glob("*.safetensors")))
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
-def test_two_ranks_give_the_gradients_and_the_report_of_one(run, small, tmp_path, strategy):
+def torchrun_on_two_nodes(words, cwd):
+    """Each node has one process, and the command names no devices or nodes."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    nodes = [
+        subprocess.Popen([*torchrun, f"--node-rank={node}", "-m", "cotwise.train", *words], cwd=cwd) for node in (0, 1)
+    ]
+    try:
+        assert [node.wait(400) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.terminate()
+
+
+@pytest.mark.parametrize(("strategy", "launcher"), [("auto", "torchrun"), ("fsdp", "lightning")])
+def test_two_ranks_give_the_gradients_and_the_report_of_one(run, small, tmp_path, strategy, launcher):
     """AdamW hides a gradient's size, so the norm is compared, and the weights for its direction."""
     tied = save_model(tmp_path / "tied", tie_word_embeddings=True)
     small = [*small, f"model.name={tied}", "finetune.micro_batch_tokens=200", "optimizer.lr=0.003"]
     ones = [run(*small, f"finetune.method={method}") for method in ("lora", "full")]
-    # A trailing flag, and a sweep whose second job reuses the ranks.
-    ranks = ["trainer.devices=2", f"trainer.strategy={strategy}", "finetune.checkpoint_activations=true"]
-    command(
-        "train", *QUIET, *small, *ranks, "finetune.method=lora,full", "run_dir=two", "cache_dir=c", "-m", cwd=tmp_path
-    )
-    assert len(list((tmp_path / "two").iterdir())) == len(list(tmp_path.glob("c/trials-*/1-of-2.jsonl"))) == 2
+    # A sweep whose second job reuses the ranks, with its flag last.
+    words = [*QUIET, *small, f"trainer.strategy={strategy}", "finetune.checkpoint_activations=true"]
+    words += ["finetune.method=lora,full", "run_dir=two", "cache_dir=c"]
+    if launcher == "torchrun":
+        torchrun_on_two_nodes([*words, "-m"], tmp_path)
+    else:
+        command("train", *words, "trainer.devices=2", "-m", cwd=tmp_path)
+    assert len(list((tmp_path / "two").iterdir())) == 2
+    assert len(list(tmp_path.glob("c/trials-*/1-of-2.jsonl"))) == 2
     for one in ones:
         two = tmp_path / "two" / one.name
         torch.testing.assert_close(weights_of(one), weights_of(two), atol=2e-4, rtol=0)

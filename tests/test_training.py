@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 from collections import Counter
 from dataclasses import replace
@@ -9,6 +10,7 @@ import torch
 from conftest import report_of
 from safetensors.torch import load_file, save_file
 from tiny import make_model, questions, save_model
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig
 
 from cotwise import Reasoner
@@ -20,8 +22,11 @@ from cotwise.models.hardware import require_fit
 from cotwise.models.reference import find_model
 from cotwise.models.weights import load_model
 from cotwise.serve.bundle import read_bundle
-from cotwise.trainers.batching import plan_epochs
+from cotwise.trainers import budget, layers, sft
+from cotwise.trainers.batching import Batcher, plan_epochs
 from cotwise.trainers.finetune import finetune
+from cotwise.trainers.lora import add_lora
+from cotwise.trainers.objective import Objective, pack, token_losses
 from cotwise.trainers.ranks import Ranks
 from cotwise.trainers.settings import FinetuneSettings, OptimizerSettings, TrainerSettings
 
@@ -120,7 +125,8 @@ def test_a_signal_saves_the_adapter_alone_and_resumes_to_the_same_bits(train, tm
     assert signal.getsignal(signal.SIGINT) is before
     saved = torch.load(tmp_path / "broken" / "checkpoint.pt", weights_only=True)
     assert saved["step"] == stop_at
-    assert all("lora_" in name for name in (*saved["weights"], *weights))
+    assert all("lora_" in name for name in saved["weights"])
+    assert all("lora_" in name for name in weights)
     resumed, resumed_history = train("broken", **settings)
     assert resumed_history == history
     assert all(torch.equal(resumed[name], weights[name]) for name in weights)
@@ -183,6 +189,114 @@ def test_checkpointed_activations_give_the_same_weights(train):
     torch.testing.assert_close(train("a", dropout=0.1)[0], train("b", dropout=0.1, checkpoint_activations=True)[0])
 
 
+@pytest.fixture
+def recomputed(monkeypatch):
+    """The tokens of each layer's pass whose activations were checkpointed."""
+    sizes = []
+
+    def spy(forward, hidden, **options):
+        sizes.append(hidden.shape[1])
+        return checkpoint(forward, hidden, **options)
+
+    monkeypatch.setattr(layers, "checkpoint", spy)
+    return sizes
+
+
+def test_activations_are_checkpointed_only_where_memory_is_short(train, recomputed, monkeypatch):
+    expected, _ = train("roomy")
+    assert not recomputed
+    monkeypatch.setattr(sft, "free_memory", lambda _: 10**6)
+    weights, _ = train("tight")
+    assert recomputed
+    assert all(torch.equal(weights[name], expected[name]) for name in expected)
+
+
+@pytest.mark.parametrize(("most_tokens", "recomputes"), [(150, False), (20, True)])
+def test_running_out_of_memory_in_a_backward_pass_changes_no_gradient(
+    train, recomputed, monkeypatch, capsys, most_tokens, recomputes
+):
+    expected_weights, expected = train("roomy")
+    forward = Objective.forward
+
+    def fail(_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def limited(self, batch, logits_at_once):
+        """Fails at the first layer, when the later ones have added their gradients."""
+        weight = self.model.model.layers[0].mlp.up_proj.lora_B["default"].weight
+        while hooks:
+            hooks.pop().remove()
+        if len(batch.ids) > most_tokens and not self.layers.recompute and torch.is_grad_enabled():
+            hooks.append(weight.register_hook(fail))
+        return forward(self, batch, logits_at_once)
+
+    hooks = []
+    monkeypatch.setattr(Objective, "forward", limited)
+    weights, history = train("tight")
+    assert "Out of memory" in capsys.readouterr().err
+    assert bool(recomputed) == recomputes
+    assert losses(history, "train/gradient_norm") == pytest.approx(losses(expected, "train/gradient_norm"), rel=1e-3)
+    torch.testing.assert_close(weights, expected_weights, atol=1e-3, rtol=0)
+
+
+def test_a_question_that_fits_in_no_way_ends_the_run(train, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(Objective, "forward", fail)
+    with pytest.raises(torch.OutOfMemoryError):
+        train("run")
+
+
+@pytest.mark.parametrize("lora", [True, False])
+def test_the_estimate_of_activations_is_a_little_above_what_autograd_keeps(trees, lora):
+    model, kept = make_model(hidden_size=256, head_dim=64, intermediate_size=1024, num_hidden_layers=4), {}
+    if lora:
+        add_lora(model, None, FinetuneSettings())
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    batch = pack(trees[:4])
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        token_losses(model, batch)
+    for weight in model.parameters():
+        kept.pop(weight.untyped_storage().data_ptr(), None)
+    estimate = budget.activation_bytes(model.config, 4, packed=True) * len(batch.ids)
+    assert 1 < estimate / sum(kept.values()) < 1.5
+
+
+def test_a_gpus_micro_batch_grows_with_its_free_memory():
+    small, large = (budget.plan_budget(FinetuneSettings(), free, 7 * 10**6, False) for free in (8 * 10**9, 64 * 10**9))
+    assert small.tokens * 7 * 10**6 < 8 * 10**9
+    assert 7 < large.tokens / small.tokens < 9
+    assert not large.recomputes(large.tokens)
+    assert large.recomputes(16000)
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_micro_batches_hold_each_question_once_and_keep_to_their_size(trees, packed):
+    batcher = Batcher(packed, ranks=3)
+    batches = [batch for share in batcher.shares(trees) for batch in batcher.micro_batches(share, 200)]
+    assert sorted(id(tree) for batch in batches for tree in batch) == sorted(map(id, trees))
+    assert max(map(batcher.tokens, batches)) <= 200
+    assert len(batches) < len(trees)
+
+
+def test_the_bar_counts_optimizer_steps_and_the_duration_is_stated(train, capsys):
+    train("run", micro_batch_tokens=50, trainer={"enable_progress_bar": True})
+    shown = capsys.readouterr().err
+    assert set(re.findall(r"\d+/(\d+) \[", shown)) == {"6"}
+    assert "6/6" in shown
+    assert re.search(r"training will take about \d+ s more", shown)
+
+
+def test_validation_can_run_within_an_epoch(train):
+    _, history = train("run", micro_batch_tokens=50, trainer={"val_check_interval": 1})
+    assert [record["step"] for record in history if "val/loss" in record] == [1, 2, 3, 4, 5, 6]
+
+
 @pytest.mark.filterwarnings("error:.*autograd kernel was not registered")
 def test_qlora_trains_on_4_bit_weights_and_its_bundle_answers_with_them(run, small, tmp_path):
     wide = save_model(tmp_path / "wide", hidden_size=64, head_dim=16, initializer_range=0.05)
@@ -191,6 +305,7 @@ def test_qlora_trains_on_4_bit_weights_and_its_bundle_answers_with_them(run, sma
     assert history[-1] < history[0] - 0.3
     source = read_bundle(folder / "bundle")[2]
     layer = load_model(source, torch.float32, CPU).model.layers[0].mlp.up_proj
-    assert (type(layer.base_layer).__name__, layer.base_layer.weight.nbytes) == ("Linear4bit", 64 * 64 // 2)
+    assert type(layer.base_layer).__name__ == "Linear4bit"
+    assert layer.base_layer.weight.nbytes == 64 * 64 // 2
     trial = read_trials(folder / "trials.jsonl")[-1]
     assert Reasoner.load(folder).answer(trial.question, mode="long").text == trial.replies["long"].text

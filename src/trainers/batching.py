@@ -4,26 +4,16 @@ The steps depend on the seed alone, so the devices and the micro-batch size chan
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
-from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset
 
-from ..data.image_tokens import ImageTokenizer
 from ..data.trees import Tree
-from .objective import Packed, Padded, pack, pad
 
 Step = list[int]  # indices of trees
-
-
-class MicroBatch(NamedTuple):
-    rows: Packed | Padded
-    weight: float  # of each token's loss in the step's mean; 0 for a filler that keeps the ranks in step
+MicroBatch = list[Tree]
 
 
 def count_steps(size: int, batch_size: int, per_epoch: int | float) -> int:
@@ -46,76 +36,64 @@ def plan_epochs(
     return plan
 
 
-def spread(step: Step, sizes: Sequence[int], parts: int) -> list[Step]:
-    """Cut a step into parts of nearly equal token counts, largest question first."""
-    bins: list[Step] = [[] for _ in range(parts)]
-    loads = [0] * parts
-    for index in sorted(step, key=lambda index: -sizes[index]):
-        lightest = loads.index(min(loads))
-        bins[lightest].append(index)
-        loads[lightest] += sizes[index]
-    return bins
+def epochs_from(epochs: list[list[Step]], first_step: int) -> list[list[Step]]:
+    """What is left of the plan after `first_step` steps."""
+    starts = accumulate(map(len, epochs), initial=0)
+    left = [epoch[max(0, first_step - start) :] for epoch, start in zip(epochs, starts, strict=False)]
+    return [epoch for epoch in left if epoch]
 
 
-@dataclass
-class _MicroBatches(Dataset[MicroBatch]):
-    trees: Sequence[Tree]
-    parts: list[tuple[Step, float]]
-    collate: Callable[[Sequence[Tree]], Packed | Padded]
+@dataclass(frozen=True)
+class Batcher:
+    packed: bool  # or else each sequence is a padded row
+    ranks: int = 1
+    at_least: int = 1  # micro-batches a step, where a rank has that many questions
+    # LongRoPE takes other frequencies for a whole forward pass once one of its sequences is longer than this.
+    rope_switch: int | None = None
 
-    def __len__(self) -> int:
-        return len(self.parts)
+    def tokens(self, trees: Sequence[Tree]) -> int:
+        """In one forward pass, with any padding."""
+        if self.packed:
+            return sum(tree.size for tree in trees)
+        return sum(len(tree.branches) for tree in trees) * max(max(tree.lengths) for tree in trees)
 
-    def __getitem__(self, index: int) -> MicroBatch:
-        part, weight = self.parts[index]
-        return MicroBatch(self.collate([self.trees[i] for i in part or [0]]), weight if part else 0.0)
+    def shares(self, trees: Sequence[Tree]) -> list[list[Tree]]:
+        """Each rank's questions, with nearly equal token counts."""
+        shares: list[list[Tree]] = [[] for _ in range(self.ranks)]
+        loads = [0] * self.ranks
+        for tree in self._largest_first(trees):
+            lightest = loads.index(min(loads))
+            shares[lightest].append(tree)
+            loads[lightest] += self.tokens([tree])
+        return shares
 
+    def micro_batches(self, trees: Sequence[Tree], tokens: int) -> list[MicroBatch]:
+        """Each has up to `tokens` tokens, or is one question that has more."""
+        most_questions = max(1, len(trees) // self.at_least)
+        batches = []
+        for side in self._sides(trees):
+            batch: MicroBatch = []
+            for tree in self._largest_first(side):  # rows of like length need the least padding
+                if batch and (len(batch) == most_questions or self.tokens([*batch, tree]) > tokens):
+                    batches.append(batch)
+                    batch = []
+                batch.append(tree)
+            if batch:
+                batches.append(batch)
+        return batches
 
-class TreeData(LightningDataModule):
-    """Serves `epochs` from `first_step` on to one of `ranks`, in micro-batches of up to about `tokens` tokens."""
+    def _largest_first(self, trees: Sequence[Tree]) -> list[Tree]:
+        return sorted(trees, key=lambda tree: -self.tokens([tree]))
 
-    def __init__(
-        self,
-        train: Sequence[Tree],
-        validation: Sequence[Tree],
-        epochs: list[list[Step]],
-        first_step: int,
-        packed: bool,
-        tokens: int,
-        rank: int,
-        ranks: int,
-        at_least: int = 1,
-        vision: ImageTokenizer | None = None,
-    ) -> None:
-        super().__init__()
-        self._train, self._validation = train, validation
-        starts = accumulate(map(len, epochs), initial=0)
-        left = [epoch[max(0, first_step - start) :] for epoch, start in zip(epochs, starts, strict=False)]
-        self.epochs = [epoch for epoch in left if epoch]
-        self._packed, self._tokens, self._rank, self._ranks = packed, tokens, rank, ranks
-        self._collate = partial(pack, vision=vision) if packed else pad
-        self._sizes = self._measure(train)
-        self.accumulate = max(at_least, *(self._needed(step, self._sizes) for epoch in epochs for step in epoch))
-
-    def train_dataloader(self) -> DataLoader[MicroBatch]:
-        assert self.trainer
-        parts = []
-        for step in self.epochs[self.trainer.current_epoch]:
-            weight = 1 / sum(self._train[index].labels for index in step)
-            mine = spread(step, self._sizes, self.accumulate * self._ranks)[self._rank :: self._ranks]
-            parts += [(part, weight) for part in mine]
-        return self._loader(self._train, parts)
-
-    def val_dataloader(self) -> DataLoader[MicroBatch]:
-        everything, sizes = list(range(len(self._validation))), self._measure(self._validation)
-        mine = spread(everything, sizes, self._needed(everything, sizes) * self._ranks)[self._rank :: self._ranks]
-        return self._loader(self._validation, [(part, 1.0) for part in mine])
-
-    def _measure(self, trees: Sequence[Tree]) -> list[int]:
-        return [tree.size if self._packed else max(tree.lengths) * len(tree.branches) for tree in trees]
-
-    def _needed(self, step: Step, sizes: Sequence[int]) -> int:
-        return math.ceil(min(len(step), sum(sizes[index] for index in step) / self._tokens) / self._ranks)
-
-    def _loader(self, trees: Sequence[Tree], parts: list[tuple[Step, float]]) -> DataLoader[MicroBatch]:
-        return DataLoader(_MicroBatches(trees, parts, self._collate), batch_size=None)
+    def _sides(self, trees: Sequence[Tree]) -> list[Sequence[Tree]]:
+        """The sequences that may share a forward pass."""
+        if self.rope_switch is None:
+            return [trees]
+        short, long = list[Tree](), list[Tree]()
+        for tree in trees:
+            is_long = [length > self.rope_switch for length in tree.lengths]
+            for side, wanted in ((short, False), (long, True)):
+                branches = tuple(branch for branch, flag in zip(tree.branches, is_long, strict=True) if flag == wanted)
+                if branches:
+                    side.append(replace(tree, branches=branches))
+        return [short, long]

@@ -4,43 +4,60 @@ import signal
 import sys
 import threading
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_optimizer_state_dict
 
 from ..errors import InputError
 from ..storage import atomic
-from .sft import Record, SFTModule
-from .sharding import whole
+from .sft import Record
+from .sharding import GATHERED
 
 
-def restore(path: Path, student: SFTModule) -> list[Record]:
-    """Load the checkpoint, if there is one, and return the losses so far."""
+@dataclass
+class Resumed:
+    step: int = 0
+    history: list[Record] = field(default_factory=list)
+    optimizer_state: dict[str, Any] | None = None
+
+
+def trained_weights(model: torch.nn.Module) -> torch.nn.ParameterDict:
+    """As a module, so that PyTorch's state-dict calls leave the frozen ones alone. Its keys cannot have dots."""
+    weights = [(name.replace(".", "/"), weight) for name, weight in model.named_parameters() if weight.requires_grad]
+    return torch.nn.ParameterDict(weights)
+
+
+def restore(path: Path, model: torch.nn.Module) -> Resumed:
+    """Put the checkpoint's weights, if there is one, into a model that is not yet sharded."""
     if not path.exists():
-        return []
+        return Resumed()
     # Mapped, so that the ranks of a node share one copy of it.
     saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    if differing := saved["weights"].keys() ^ student.trained.keys():
+    trained = trained_weights(model)
+    if differing := saved["weights"].keys() ^ trained.keys():
         raise InputError(f"{path} does not match the model at {min(differing)}. Delete it to train from the start.")
-    for name, weight in student.trained.items():
-        weight.data.copy_(saved["weights"][name])
-    names = list(student.trained)
-    student.optimizer_state = {names[index]: state for index, state in saved["optimizer"]["state"].items()}
-    student.first_step = saved["step"]
-    return list(saved["history"])
+    for name, weight in trained.items():
+        weight.data = saved["weights"][name].to(weight.device)
+    return Resumed(saved["step"], saved["history"], saved["optimizer"])
 
 
 class Checkpoints(Callback):
     """Saves every `seconds`. On SIGTERM or Ctrl-C it saves at the next optimizer step, and exits with 143 or 130."""
 
-    def __init__(self, path: Path, student: SFTModule, history: list[Record], seconds: float) -> None:
-        self._path, self._student, self._history, self._seconds = path, student, history, seconds
+    def __init__(self, path: Path, resumed: Resumed, seconds: float) -> None:
+        self._path, self._resumed, self._seconds = path, resumed, seconds
         self._saved_at = time.monotonic()
         self._signal = 0
 
-    def on_train_start(self, *_: Any) -> None:
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if state := self._resumed.optimizer_state:
+            weights, whole = trained_weights(module.objective.model), StateDictOptions(full_state_dict=True)
+            set_optimizer_state_dict(weights, trainer.optimizers, state, options=whole)
+            self._resumed.optimizer_state = None
         # Replaces Lightning's handler, which exits with 0 and saves nothing. Lightning restores the original.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self._note)
@@ -50,35 +67,35 @@ class Checkpoints(Callback):
         self._signal = number
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
 
-    def on_train_batch_start(self, trainer: Trainer, _: Any, batch: Any, batch_idx: int) -> None:
-        if batch_idx % trainer.accumulate_grad_batches == 0:  # between steps, and after any validation
-            self._pause(trainer)
+    def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        """Between steps, and after any validation."""
+        self._stop_if_asked(trainer, module)
+        if _on_any_rank(trainer, time.monotonic() - self._saved_at >= self._seconds):
+            self._save(trainer, module)
 
-    def on_train_end(self, trainer: Trainer, _: Any) -> None:
-        if trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False):
-            self._pause(trainer)
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self._stop_if_asked(trainer, module)
 
-    def _pause(self, trainer: Trainer) -> None:
-        stop = trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False)
-        if stop or trainer.strategy.reduce_boolean_decision(
-            time.monotonic() - self._saved_at >= self._seconds, all=False
-        ):
-            first = trainer.is_global_zero
-            optimizer_state = trainer.optimizers[0].state_dict()["state"]
-            state = {
-                "step": self._student.step,
-                "weights": {name: whole(weight, first) for name, weight in self._student.trained.items()},
-                "optimizer": {
-                    "state": {i: {k: whole(v, first) for k, v in one.items()} for i, one in optimizer_state.items()}
-                },
-                "history": self._history,
-            }
-            if first:
-                with atomic(self._path) as file:
-                    torch.save(state, file)
-            self._saved_at = time.monotonic()
-        if stop:
-            trainer.strategy.barrier()
-            if trainer.is_global_zero:
-                print(f"\nSaved at step {self._student.step}. The same command continues.", file=sys.stderr)
-            raise SystemExit(128 + (self._signal or signal.SIGTERM))
+    def _stop_if_asked(self, trainer: Trainer, module: Any) -> None:
+        if not _on_any_rank(trainer, bool(self._signal)):
+            return
+        self._save(trainer, module)
+        trainer.strategy.barrier()
+        if trainer.is_global_zero:
+            print(f"\nSaved at step {module.step}. The same command continues.", file=sys.stderr)
+        raise SystemExit(128 + (self._signal or signal.SIGTERM))
+
+    def _save(self, trainer: Trainer, module: Any) -> None:
+        if module.step == module.first_step:  # nothing is new, and PyTorch would take a step to fill the optimizer
+            return
+        model = trained_weights(module.objective.model)
+        weights, optimizer = get_state_dict(model, trainer.optimizers, options=GATHERED)
+        if trainer.is_global_zero:
+            state = {"step": module.step, "weights": weights, "optimizer": optimizer, "history": self._resumed.history}
+            with atomic(self._path) as file:
+                torch.save(state, file)
+        self._saved_at = time.monotonic()
+
+
+def _on_any_rank(trainer: Trainer, condition: bool) -> bool:
+    return trainer.strategy.reduce_boolean_decision(condition, all=False)

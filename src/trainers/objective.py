@@ -3,33 +3,33 @@
 from collections.abc import Sequence
 from os.path import commonprefix
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
-from torch.utils.checkpoint import checkpoint
 
 from ..data.image_tokens import ImageTokenizer
 from ..data.images import ImageRef
 from ..data.trees import Tree
 from ..models.vision import ImageEmbedder, tower_parameters
-from .tree_attention import TREE_ATTENTION
+from .budget import CPU_LOGITS
+from .layers import LayerRunner, compiled
+from .loss import CrossEntropy, chunked_losses, float_cross_entropy
+from .tree_attention import TREE_ATTENTION, Layout, compute_dtype, plan_attention
 
-_LOGITS_AT_ONCE = 1 << 25  # rows times vocabulary: 128 MB in float32
+_PLAIN_HEADS: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
 class Packed(NamedTuple):
-    """Trees end to end in one row without padding. Only attention sees them as a grid, one tree a row."""
+    """Trees end to end in one row without padding."""
 
     ids: Tensor  # (time,)
     positions: Tensor  # (axes, time)
-    grid: Tensor  # (trees, width): the token at each place
-    slots: Tensor  # (time,): each token's first place in the flattened grid
-    branches: Tensor  # (trees, width): 0 in a prefix, -1 in the padding
+    layout: Layout
     at: Tensor  # the tokens that predict the labels
     labels: Tensor
-    shown: list[tuple[ImageRef, Tensor]]  # each picture, and the tokens that stand for it
+    images: list[tuple[ImageRef, Tensor]]  # each image, and the tokens that stand for it
 
 
 class Padded(NamedTuple):
@@ -39,7 +39,7 @@ class Padded(NamedTuple):
     mask: Tensor
     at: Tensor
     labels: Tensor
-    pictures: list[ImageRef | None]
+    images: list[ImageRef | None]
 
 
 def pack(trees: Sequence[Tree], vision: ImageTokenizer | None = None) -> Packed:
@@ -47,100 +47,154 @@ def pack(trees: Sequence[Tree], vision: ImageTokenizer | None = None) -> Packed:
     ids = list(commonprefix([list(tree.prefix) for tree in trees]))
     if vision and vision.token in ids and len({tree.picture for tree in trees}) > 1:
         del ids[ids.index(vision.token) :]
-    common, width = len(ids), max(tree.size for tree in trees)
-    slots, at, labels = list(range(common)), list[int](), list[int]()
-    positions, grid, branches = [], [], []
-    places: dict[ImageRef, dict[int, None]] = {}
-    for row, tree in enumerate(trees):
-        first, numbers = len(ids), [0] * common
-        for number, tokens in enumerate([list(tree.prefix[common:]), *(branch.inputs for branch in tree.branches)]):
-            sequence = [*tree.prefix, *tokens] if number else tree.prefix
-            numbered = vision.positions(sequence, tree.picture) if vision else np.arange(len(sequence))[None]
-            positions.append(numbered[:, len(sequence) - len(tokens) if row or number else 0 :])
-            ids += tokens
-            numbers += [number] * len(tokens)
-            reply = tree.branches[number - 1].reply if number else ()
-            at += range(len(ids) - len(reply), len(ids))
-            labels += reply
-        slots += range(row * width + common, row * width + tree.size)
-        own = [*range(common), *range(first, len(ids))]
-        grid.append(own + [0] * (width - tree.size))
-        branches.append(numbers + [-1] * (width - tree.size))
+    layout = Layout(len(ids), [])
+    positions = [_positions(trees[0].prefix, trees[0].picture, vision)[:, : layout.common]]
+    at: list[int] = []
+    labels: list[int] = []
+    image_places: dict[ImageRef, set[int]] = {}
+    for tree in trees:
+        start = len(ids)
+        ids += tree.prefix[layout.common :]
+        positions.append(_positions(tree.prefix, tree.picture, vision)[:, layout.common :])
+        lengths, ends = [len(ids) - start], {}
+        inputs = [branch.inputs for branch in tree.branches]
+        for number in sorted(range(len(inputs)), key=lambda number: -len(inputs[number])):
+            ids += inputs[number]
+            positions.append(_positions([*tree.prefix, *inputs[number]], tree.picture, vision)[:, len(tree.prefix) :])
+            lengths.append(len(inputs[number]))
+            ends[number] = len(ids)
+        layout.trees.append(lengths)
+        for number, branch in enumerate(tree.branches):
+            at += range(ends[number] - len(branch.reply), ends[number])
+            labels += branch.reply
         if vision and tree.picture:
-            places.setdefault(tree.picture, {}).update((place, None) for place in own if ids[place] == vision.token)
-    tensors = map(torch.tensor, (ids, np.hstack(positions), grid, slots, branches, at, labels))
-    return Packed._make([*tensors, [(picture, torch.tensor(list(own))) for picture, own in places.items()]])
+            own = [*range(layout.common), *range(start, len(ids))]
+            image_places.setdefault(tree.picture, set()).update(place for place in own if ids[place] == vision.token)
+    images = [(image, _tensor(sorted(places))) for image, places in image_places.items()]
+    return Packed(_tensor(ids), _tensor(np.hstack(positions)), layout, _tensor(at), _tensor(labels), images)
+
+
+def _positions(ids: Sequence[int], image: ImageRef | None, vision: ImageTokenizer | None) -> Any:
+    """(axes, time)."""
+    return vision.positions(ids, image) if vision else np.arange(len(ids))[None]
+
+
+def _tensor(numbers: Any) -> Tensor:
+    return torch.from_numpy(np.array(numbers, np.int64))  # several times faster than torch.tensor on a list
 
 
 def pad(trees: Sequence[Tree]) -> Padded:
     rows = [([*tree.prefix, *branch.inputs], branch.reply) for tree in trees for branch in tree.branches]
     width = max(len(ids) for ids, _ in rows)
+    at: list[int] = []
+    for row, (ids, reply) in enumerate(rows):
+        end = row * width + len(ids)
+        at += range(end - len(reply), end)
     return Padded(
-        torch.tensor([ids + [0] * (width - len(ids)) for ids, _ in rows]),
-        torch.tensor([[1] * len(ids) + [0] * (width - len(ids)) for ids, _ in rows]),
-        torch.tensor(
-            [i * width + t for i, (ids, reply) in enumerate(rows) for t in range(len(ids) - len(reply), len(ids))]
-        ),
-        torch.tensor([token for _, reply in rows for token in reply]),
+        _tensor([ids + [0] * (width - len(ids)) for ids, _ in rows]),
+        _tensor([[1] * len(ids) + [0] * (width - len(ids)) for ids, _ in rows]),
+        _tensor(at),
+        _tensor([token for _, reply in rows for token in reply]),
         [tree.picture for tree in trees for _ in tree.branches],
     )
 
 
-def _plain_logits(model: Any, batch: Padded, embedder: ImageEmbedder | None) -> Tensor:
-    """At `batch.at`. Models differ in how they batch images, so with any each row goes alone."""
-    if not (embedder and any(batch.pictures)):
-        logits: Tensor = model(input_ids=batch.ids, attention_mask=batch.mask, use_cache=False).logits
-        return logits.flatten(0, 1)[batch.at]
+def token_losses(
+    model: Any,
+    batch: Packed | Padded,
+    embedder: ImageEmbedder | None = None,
+    logits_at_once: int = CPU_LOGITS,
+    criterion: CrossEntropy = float_cross_entropy,
+    flash: bool = False,
+) -> Tensor:
+    """-log p of each label, in float32. `model` is a transformers model, with any LoRA layers inside."""
+    if isinstance(batch, Packed):
+        hidden = _packed_states(model, batch, embedder, flash)
+    elif _has_plain_head(model):
+        hidden = _padded_outputs(model, batch, embedder, before_head=True)
+    else:
+        return criterion(_padded_outputs(model, batch, embedder, before_head=False), batch.labels)
+    return chunked_losses(model.get_output_embeddings(), hidden, batch.labels, logits_at_once, criterion)
+
+
+def _packed_states(model: Any, batch: Packed, embedder: ImageEmbedder | None, flash: bool) -> Tensor:
+    """The last hidden states at `batch.at`."""
+    decoder, device = model.get_decoder(), batch.ids.device
+    if embedder:
+        inputs = {"inputs_embeds": embedder.embed(batch.ids, batch.images)[None]}
+    else:
+        inputs = {"input_ids": batch.ids[None]}
+    decoder.config._attn_implementation = TREE_ATTENTION  # for good: the backward pass may compute layers again
+    hidden: Tensor = decoder(
+        position_ids=batch.positions if len(batch.positions) == 1 else batch.positions[:, None],
+        attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # unread, but none is made beside it
+        tree_attention=plan_attention(batch.layout, device, compute_dtype(device, decoder.dtype), flash),
+        use_cache=False,
+        **inputs,
+    ).last_hidden_state
+    return hidden.squeeze(0).index_select(0, batch.at)
+
+
+def _padded_outputs(model: Any, batch: Padded, embedder: ImageEmbedder | None, before_head: bool) -> Tensor:
+    """The logits at `batch.at`, or the hidden states there. No token sees the padding after it, so none is masked."""
+
+    def outputs(ids: Tensor, **images: Tensor) -> Tensor:
+        if before_head:
+            return _head_input(model, ids, **images)[0].flatten(0, -2)
+        logits: Tensor = model(input_ids=ids, use_cache=False, **images).logits
+        return logits.flatten(0, 1)
+
+    if not (embedder and any(batch.images)):
+        return outputs(batch.ids)[batch.at]
     parts, width = [], batch.ids.shape[1]
-    for row, picture in enumerate(batch.pictures):
+    for row, image in enumerate(batch.images):  # models differ in how they batch images, so each row goes alone
         ids = batch.ids[row, batch.mask[row] > 0][None]
-        logits = model(input_ids=ids, use_cache=False, **embedder.inputs(ids, picture) if picture else {}).logits
-        parts.append(logits[0, batch.at[batch.at // width == row] % width])
+        images = embedder.inputs(ids, image) if image else {}
+        parts.append(outputs(ids, **images)[batch.at[batch.at // width == row] % width])
     embedder.forget()
     return torch.cat(parts)
 
 
-def token_losses(model: Any, batch: Packed | Padded, embedder: ImageEmbedder | None = None) -> Tensor:
-    """-log p of each label, in float32. `model` is a transformers model, with any LoRA layers inside."""
-    if isinstance(batch, Padded):
-        return cross_entropy(_plain_logits(model, batch, embedder).float(), batch.labels, reduction="none")
-    # A token sees the earlier tokens of its prefix and of its own branch.
-    sees = ((batch.branches[:, None, :] == 0) | (batch.branches[:, None, :] == batch.branches[:, :, None])).tril()
-    inputs = (
-        {"inputs_embeds": embedder.embed(batch.ids, batch.shown)[None]} if embedder else {"input_ids": batch.ids[None]}
-    )
-    decoder = model.get_decoder()
-    decoder.config._attn_implementation = TREE_ATTENTION  # for good: the backward pass may compute layers again
-    hidden = decoder(
-        position_ids=batch.positions if len(batch.positions) == 1 else batch.positions[:, None],
-        attention_mask=sees[:, None],
-        packed=batch,
-        use_cache=False,
-        **inputs,
-    ).last_hidden_state[0, batch.at]
-    head = model.get_output_embeddings()
+def _head_input(model: Any, ids: Tensor, **images: Tensor) -> tuple[Tensor, Tensor]:
+    """What the model gives its output layer, and the model's logits for one token alone."""
+    given = []
 
-    def losses(states: Tensor, labels: Tensor) -> Tensor:
-        return cross_entropy(head(states).float(), labels, reduction="none")
+    def keep(_: Any, inputs: tuple[Tensor, ...]) -> Tensor:
+        given.append(inputs[0])
+        return inputs[0][:1, -1:]
 
-    rows = max(1, _LOGITS_AT_ONCE // head.out_features)
-    if len(hidden) <= rows:
-        return losses(hidden, batch.labels)
-    chunks = zip(hidden.split(rows), batch.labels.split(rows), strict=True)
-    return torch.cat([checkpoint(losses, *chunk, use_reentrant=False) for chunk in chunks])
+    with model.get_output_embeddings().register_forward_pre_hook(keep):
+        logits = model(input_ids=ids, use_cache=False, **images).logits
+    return given[0], logits
+
+
+def _has_plain_head(model: Any) -> bool:
+    """Whether the logits are the output layer's result. Some models cap or scale it, each in a way of its own."""
+    if model not in _PLAIN_HEADS:
+        device = model.device
+        with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):  # leaves dropout alone
+            hidden, logits = _head_input(model, torch.tensor([[4, 5]], device=device))
+            _PLAIN_HEADS[model] = torch.equal(logits.float(), model.get_output_embeddings()(hidden[:, -1:]).float())
+    return _PLAIN_HEADS[model]
 
 
 class Objective(torch.nn.Module):
     """`token_losses` as one module's forward pass, around which FSDP gathers the weights outside the layers."""
 
-    def __init__(self, model: Any, embedder: ImageEmbedder | None) -> None:
+    def __init__(self, model: Any, embedder: ImageEmbedder | None, flash: bool = False) -> None:
         super().__init__()
-        self.model, self._embedder = model, embedder
+        self.model, self.embedder, self.flash = model, embedder, flash
+        self.layers = LayerRunner(model)
 
-    def forward(self, batch: Packed | Padded) -> Tensor:
-        losses = token_losses(self.model, batch, self._embedder)
-        if (
-            self._embedder and self._embedder.learns
-        ):  # every rank must have a gradient for the tower, with an image or not
-            losses = losses + 0 * sum(w.flatten()[0] for w in tower_parameters(self.model) if w.requires_grad)
+    def forward(self, batch: Packed | Padded, logits_at_once: int) -> Tensor:
+        fused = self.layers.compile and torch.is_grad_enabled()
+        criterion = compiled(float_cross_entropy) if fused else float_cross_entropy
+        losses = token_losses(self.model, batch, self.embedder, logits_at_once, criterion, self.flash)
+        if self.embedder and self.embedder.learns:  # under FSDP every rank needs a gradient for the tower
+            losses = losses + zero_loss([weight for weight in tower_parameters(self.model) if weight.requires_grad])
         return losses
+
+
+def zero_loss(weights: Sequence[Tensor]) -> Tensor:
+    """A loss that gives each of `weights` a gradient of zero."""
+    return torch.stack([weight.flatten()[:0].sum().float() for weight in weights]).sum()

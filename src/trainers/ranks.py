@@ -41,30 +41,64 @@ def quieten_lightning() -> None:
         logging.getLogger(f"{name}.utilities.rank_zero").setLevel(logging.WARNING)
 
 
-def cluster() -> list[Any]:
-    """Under Slurm, without Lightning's own requeueing: it would save a checkpoint that nothing reads."""
+def with_device_counts(settings: TrainerSettings) -> TrainerSettings:
+    """With `devices` and `num_nodes` as numbers. Those that torchrun has started need not be given again.
+
+    `devices=auto` is one device for each task of a Slurm job that has several, or else all the visible GPUs.
+    """
+    from lightning.fabric.plugins.environments import TorchElasticEnvironment
+
+    devices, nodes = settings.devices, settings.num_nodes
+    automatic = devices in ("auto", -1)
+    if TorchElasticEnvironment.detect():
+        processes = int(os.environ["LOCAL_WORLD_SIZE"])
+        if automatic or devices == 1:
+            devices = processes
+        if nodes == 1:
+            nodes = int(os.environ["WORLD_SIZE"]) // processes
+    elif automatic and _slurm_tasks() > 1:
+        nodes = int(os.environ["SLURM_NNODES"])
+        devices = _slurm_tasks() // nodes
+    elif automatic:
+        devices = torch.cuda.device_count() if pick_device(settings.accelerator).type == "cuda" else 1
+    return settings.model_copy(update={"devices": devices, "num_nodes": nodes})
+
+
+def _slurm_tasks() -> int:
     from lightning.fabric.plugins.environments import SLURMEnvironment
 
-    return [SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else []
+    return int(os.environ["SLURM_NTASKS"]) if SLURMEnvironment.detect() else 0
+
+
+def cluster_plugins(settings: TrainerSettings) -> list[Any]:
+    """Who starts the ranks. Lightning finds torchrun by itself, within a Slurm job too."""
+    from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
+
+    if TorchElasticEnvironment.detect() or not _slurm_tasks():
+        return []
+    if _slurm_tasks() == 1 and settings.num_nodes == 1:  # the one task starts the others
+        return [LightningEnvironment()]
+    return [SLURMEnvironment(auto_requeue=False)]  # Lightning's requeueing would save a checkpoint that nothing reads
 
 
 def launch(settings: TrainerSettings) -> Ranks:
     from lightning import Fabric
 
     quieten_lightning()
+    settings = with_device_counts(settings)
     try:
         fabric = Fabric(
             accelerator=pick_device(settings.accelerator).type,
             devices=settings.devices,
             num_nodes=settings.num_nodes,
-            plugins=cluster(),
+            plugins=cluster_plugins(settings),
         )
     except Exception as error:  # Lightning has no single class for these
         raise InputError(f"trainer.devices={settings.devices}: {error}") from None
-    if len(getattr(fabric.strategy, "parallel_devices", None) or [0]) * settings.num_nodes == 1:
+    if settings.world_size == 1:
         return Ranks(fabric.device)
     try:
         fabric.launch()
-    except ValueError as error:  # Slurm started another number of tasks
+    except ValueError as error:  # Slurm or torchrun started another number of processes
         raise InputError(f"trainer.devices and trainer.num_nodes must match the job: {error}") from None
     return Ranks(fabric.device, fabric.global_rank, fabric.world_size, fabric.broadcast(uuid.uuid4().hex))

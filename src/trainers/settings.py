@@ -17,8 +17,27 @@ from pydantic import (
 from ..models.precision import Precision
 from ..settings import Settings, default
 
-_OURS = {"logger", "callbacks", "enable_checkpointing", "use_distributed_sampler", "reload_dataloaders_every_n_epochs"}
-_OURS |= {"default_root_dir", "plugins", "max_time", "overfit_batches", "barebones", "fast_dev_run"}
+_SET_BY_COTWISE = {
+    "barebones",
+    "callbacks",
+    "default_root_dir",
+    "enable_checkpointing",
+    "fast_dev_run",
+    "logger",
+    "max_time",
+    "overfit_batches",
+    "plugins",
+    "reload_dataloaders_every_n_epochs",
+    "use_distributed_sampler",
+}
+_SPEED_AND_MEMORY = {
+    "micro_batch_tokens",
+    "share_prefix",
+    "checkpoint_activations",
+    "flash_attention",
+    "compile",
+    "checkpoint_seconds",
+}
 _PLACEMENT = {"accelerator", "devices", "num_nodes", "strategy", "accumulate_grad_batches", "enable_progress_bar"}
 
 
@@ -30,16 +49,16 @@ class FinetuneSettings(Settings):
     dropout: float = default("finetune.dropout", ge=0, lt=1)
     vision: bool = default("finetune.vision")
     # These change speed and memory, not the result.
-    micro_batch_tokens: PositiveInt | None = None
+    micro_batch_tokens: PositiveInt | None = default("finetune.micro_batch_tokens")
     share_prefix: bool = default("finetune.share_prefix")
-    checkpoint_activations: bool = default("finetune.checkpoint_activations")
+    checkpoint_activations: bool | Literal["auto"] = default("finetune.checkpoint_activations")
+    flash_attention: bool = default("finetune.flash_attention")
+    compile: bool | Literal["auto"] = default("finetune.compile")
     checkpoint_seconds: NonNegativeFloat = default("finetune.checkpoint_seconds")
 
     def hashed_settings(self) -> dict[str, Any]:
-        unset = set() if self.vision else {"vision"}
-        return self.model_dump(
-            exclude={"micro_batch_tokens", "share_prefix", "checkpoint_activations", "checkpoint_seconds", *unset}
-        )
+        """The settings that can change the weights."""
+        return self.model_dump(exclude=_SPEED_AND_MEMORY)
 
 
 class OptimizerSettings(Settings):
@@ -101,7 +120,7 @@ class TrainerSettings(Settings):
         for name in self.model_extra or ():
             from lightning import Trainer
 
-            if name in _OURS:
+            if name in _SET_BY_COTWISE:
                 raise ValueError(f"cotwise sets {name} itself; remove it (max_steps shortens a run)")
             if name not in inspect.signature(Trainer).parameters:
                 raise ValueError(f"Lightning's Trainer has no setting {name!r}; check its spelling")
@@ -109,11 +128,10 @@ class TrainerSettings(Settings):
 
     @property
     def world_size(self) -> int:
-        import torch
-
-        devices = self.devices
-        each = len(devices) if isinstance(devices, list) else devices if devices not in ("auto", -1) else None
-        return int(each or max(1, torch.cuda.device_count())) * self.num_nodes
+        """The number of ranks. `auto` counts as one device until `ranks.with_device_counts` has resolved it."""
+        if isinstance(self.devices, list):
+            return len(self.devices) * self.num_nodes
+        return self.num_nodes if self.devices in ("auto", -1) else int(self.devices) * self.num_nodes
 
     def hashed_settings(self) -> dict[str, Any]:
         """The settings that can change the weights."""

@@ -1,22 +1,33 @@
-"""The Lightning module: a token-mean loss over each whole optimizer step."""
+"""The Lightning module: a token-mean loss over each whole optimizer step.
+
+To Lightning one batch is one optimizer step. The module cuts it into micro-batches itself, so that it can cut again
+when the device runs out of memory.
+"""
 
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from lightning import LightningModule
+from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
+from torch.distributed.tensor import DTensor
+from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grad_value_, get_total_norm
 
+from ..data.trees import Tree
 from ..errors import InputError
-from ..models.hardware import DTYPES
+from ..models.hardware import DTYPES, free_memory, release_memory
 from ..storage import digest
-from .batching import MicroBatch
-from .objective import Objective
-from .settings import OptimizerSettings
-from .sharding import placed_like, shard, whole
+from .batching import Batcher, MicroBatch, Step
+from .budget import Budget, activation_bytes, plan_budget
+from .objective import Objective, pack, pad, zero_loss
+from .settings import FinetuneSettings, OptimizerSettings, TrainerSettings
+from .sharding import shard
 
 Record = dict[str, float]  # "step", and the metrics at that step
 
@@ -27,97 +38,190 @@ def lr_multiplier(step: int, total: int, settings: OptimizerSettings) -> float:
     if step < warmup:
         return (step + 1) / warmup
     progress = (step - warmup) / max(1, total - warmup)
-    return {"cosine": (1 + math.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": 1.0}[
-        settings.schedule
-    ]
+    multipliers = {"cosine": (1 + math.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": 1.0}
+    return multipliers[settings.schedule]
 
 
 class SFTModule(LightningModule):
-    """Trains from `first_step` to `total_steps`, and hands each loss to `record`."""
+    """Trains on the steps of `epochs` from `first_step` on, and hands each loss to `record`."""
+
+    budget: Budget
 
     def __init__(
         self,
         objective: Objective,
-        optimizer: OptimizerSettings,
-        total_steps: int,
+        batcher: Batcher,
+        train: Sequence[Tree],
+        validation: Sequence[Tree],
+        epochs: list[list[Step]],
+        first_step: int,
+        settings: tuple[FinetuneSettings, OptimizerSettings, TrainerSettings],
         seed: int,
         record: Callable[[Record], None],
     ) -> None:
         super().__init__()
-        self.objective, self.first_step = objective, 0
-        self.optimizer_state: dict[str, dict[str, Tensor]] = {}  # a checkpoint's optimizer state, by weight
-        self._settings, self._total, self._seed, self._record = optimizer, total_steps, seed, record
-        self._norm = torch.zeros(())  # of the step's gradient
-        self._losses: list[Tensor] = []
-        self._validated: list[Tensor] = []
-
-    @property
-    def trained(self) -> dict[str, torch.nn.Parameter]:
-        return {name: weight for name, weight in self.objective.model.named_parameters() if weight.requires_grad}
+        self.automatic_optimization = False
+        self.objective, self._batcher, self._seed, self._record = objective, batcher, seed, record
+        self._train, self._validation, self._epochs = train, validation, epochs
+        self._finetune, self._optimizer, self._trainer_settings = settings
+        self.first_step, self.total_steps = first_step, first_step + sum(map(len, epochs))
+        self.loss = math.nan  # of the last step
 
     @property
     def step(self) -> int:
         return self.first_step + self.global_step
 
+    @property
+    def sharded(self) -> bool:
+        return isinstance(self.objective, FSDPModule)
+
+    def train_dataloader(self) -> Any:
+        return _Steps(self._epochs[self.current_epoch])
+
+    def val_dataloader(self) -> Any:
+        return range(1)
+
+    def transfer_batch_to_device(self, batch: Step, *_: Any) -> Step:
+        return batch
+
+    def cpu(self) -> "SFTModule":
+        """Lightning ends by moving the module to the CPU, which would put a copy for each rank in the host's memory."""
+        return self
+
     def configure_model(self) -> None:
         if self.device_mesh is not None:
-            shard(self.objective, self.device_mesh["data_parallel"], DTYPES[self.trainer.precision])
+            dtype = DTYPES[self.trainer.precision]
+            frozen_dtype = dtype if self._finetune.method == "lora" else torch.float32
+            shard(self.objective, self.device_mesh["data_parallel"], dtype, frozen_dtype)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        trained, settings = self.trained, self._settings
+        self._trained = [weight for weight in self.parameters() if weight.requires_grad]
         fused = self.trainer.precision != "16-mixed"  # it would unscale only after the gradient is clipped
-        adamw = torch.optim.AdamW(trained.values(), settings.lr, weight_decay=settings.weight_decay, fused=fused)
-        state = {
-            index: {key: placed_like(value, weight) for key, value in self.optimizer_state.pop(name).items()}
-            for index, (name, weight) in enumerate(trained.items())
-            if name in self.optimizer_state
-        }
-        adamw.load_state_dict(adamw.state_dict() | {"state": state})
-        return adamw
+        settings = self._optimizer
+        return torch.optim.AdamW(self._trained, settings.lr, weight_decay=settings.weight_decay, fused=fused)
 
-    def configure_gradient_clipping(
-        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
-    ) -> None:
-        """Lightning's own refuses a fused optimizer."""
-        weights = optimizer.param_groups[0]["params"]
-        if gradient_clip_val and gradient_clip_algorithm == "value":
-            clip_grad_value_(weights, gradient_clip_val)
-        elif gradient_clip_val and self._norm > gradient_clip_val:
-            torch._foreach_mul_([w.grad for w in weights if w.grad is not None], gradient_clip_val / self._norm.item())
+    def on_train_start(self) -> None:
+        on_cpu, model = self.device.type == "cpu", self.objective.model
+        free = free_memory(self.device) // (self.trainer.num_devices if on_cpu else 1)
+        trained = sum(weight.numel() for weight in self._trained)
+        if self.sharded:  # a share of the gradients and moments, and the embeddings whole with their gradients
+            free -= 12 * trained // self.trainer.world_size + 16 * model.get_input_embeddings().weight.numel()
+            least = self.trainer.strategy.reduce(torch.tensor(free, device=self.device), reduce_op="min")
+            free = int(least)  # the ranks must cut their steps alike
+        else:  # gradients, two moments, and autocast's 16-bit copies
+            free -= 14 * trained
+        token_bytes = activation_bytes(model.config, DTYPES[self.trainer.precision].itemsize, self._batcher.packed)
+        self.budget = plan_budget(self._finetune, free, token_bytes, on_cpu)
 
-    def training_step(self, batch: MicroBatch, index: int) -> Tensor:
-        parts = self.trainer.accumulate_grad_batches
-        torch.manual_seed(int(digest(self._seed, self.step, index % parts, self.global_rank)[:12], 16))  # dropout
-        loss: Tensor = self.objective(batch.rows).sum() * batch.weight
-        self._losses.append(loss.detach())
-        return loss * parts * self.trainer.world_size  # undoes the averaging over micro-batches and ranks
+    def training_step(self, step: Step) -> None:
+        trees = [self._train[index] for index in step]
+        replicated = isinstance(self.trainer.strategy.model, DistributedDataParallel)
+        with self._without_sync():
+            while (loss := self._accumulate(trees)) is None:
+                self.zero_grad(set_to_none=not replicated)  # the failed pass may have added a part of its gradient
+                release_memory()
+        with torch.autocast(self.device.type, enabled=False):
+            if replicated:  # averaged apart from the passes, which can then fail on one rank and be run again
+                self.manual_backward(zero_loss(self._trained))
+            for weight in self._trained:
+                if weight.grad is None:  # unused in this step. With several ranks it would be zero
+                    weight.grad = torch.zeros_like(weight)
+            self.loss = self._sum_over_ranks(loss).item()
+            optimizer: Any = self.optimizers()
+            optimizer.step()
+        optimizer.zero_grad(set_to_none=not replicated)  # DDP's gradients are views of its buckets
+
+    def _without_sync(self) -> AbstractContextManager[Any]:
+        model = self.trainer.strategy.model
+        return model.no_sync() if isinstance(model, DistributedDataParallel) else nullcontext()
+
+    def _accumulate(self, trees: list[Tree]) -> Tensor | None:
+        """Adds up this rank's part of the step's gradient and loss. None if that needs the smaller budget now set."""
+        labels, total = sum(tree.labels for tree in trees), torch.zeros((), device=self.device)
+        for index, (batch, counts) in enumerate(self._micro_batches(trees)):
+            torch.manual_seed(int(digest(self._seed, self.step, index, self.global_rank)[:12], 16))  # for dropout
+            tokens = self._batcher.tokens(batch)
+            self.objective.layers.recompute = self.budget.recomputes(tokens)
+            try:
+                loss = self._losses(batch).sum() * (1 / labels if counts else 0.0)
+                with torch.autocast(self.device.type, enabled=False):
+                    self.manual_backward(loss * self.trainer.world_size)  # the ranks' gradients are averaged
+            except torch.OutOfMemoryError:
+                smaller = self.budget.after_failing(tokens, len(batch))
+                if self.sharded or not smaller:  # the other shards already wait in the next layer
+                    raise
+                print(f"Out of memory on {tokens:,} tokens. Going on with less in each pass.", file=sys.stderr)
+                self.budget = smaller
+                return None
+            total += loss.detach()
+        return total
+
+    def _micro_batches(self, trees: Sequence[Tree]) -> list[tuple[MicroBatch, bool]]:
+        """This rank's, and whether each counts. Shards make their passes together, so fillers even out the number."""
+        shares = self._batcher.shares(trees)
+        mine = [(batch, True) for batch in self._batcher.micro_batches(shares[self.global_rank], self.budget.tokens)]
+        if self.sharded:
+            passes = max(len(self._batcher.micro_batches(share, self.budget.tokens)) for share in shares)
+            mine += [([min(trees, key=lambda tree: tree.size)], False)] * (passes - len(mine))
+        return mine
+
+    def _losses(self, batch: MicroBatch) -> Tensor:
+        embedder = self.objective.embedder
+        if embedder:
+            embedder.forget()  # a pass that failed may have left an image's features behind
+        rows = pack(batch, embedder.vision if embedder else None) if self._batcher.packed else pad(batch)
+        losses: Tensor = self.objective(move_data_to_device(rows, self.device), self.budget.logits)
+        return losses
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        rate = self._settings.lr * lr_multiplier(self.step, self._total, self._settings)
-        optimizer.param_groups[0]["lr"] = rate
-        loss = self._total_of(self._losses).item()
-        if not math.isfinite(loss):
+        """Here the gradient of fp16 training has been unscaled."""
+        if not math.isfinite(self.loss):
             raise InputError(
-                f"The loss is {loss} at step {self.step + 1}. Lower optimizer.lr or set trainer.precision=32."
+                f"The loss is {self.loss} at step {self.step + 1}. Lower optimizer.lr or set trainer.precision=32."
             )
-        self.log("loss", loss, prog_bar=True)
-        gradients = [weight.grad for weight in optimizer.param_groups[0]["params"] if weight.grad is not None]
-        self._norm = whole(get_total_norm(gradients), keep=True)
-        norm = {"train/gradient_norm": self._norm.item()} if self._norm.isfinite() else {}  # fp16 skips such a step
-        self._record({"step": self.step + 1, "train/loss": loss, "train/lr": rate} | norm)
+        rate = self._optimizer.lr * lr_multiplier(self.step, self.total_steps, self._optimizer)
+        optimizer.param_groups[0]["lr"] = rate
+        record = {"step": self.step + 1, "train/loss": self.loss, "train/lr": rate}
+        norm = self._clip_gradients()
+        if math.isfinite(norm):  # fp16 skips any other step
+            record["train/gradient_norm"] = norm
+        self._record(record)
 
-    def validation_step(self, batch: MicroBatch, index: int) -> None:
-        losses = self.objective(batch.rows)
-        self._validated.append(torch.stack([losses.sum(), losses.new_tensor(len(losses))]) * batch.weight)
+    def _clip_gradients(self) -> float:
+        """Returns their norm before. Lightning's own clipping refuses a fused optimizer."""
+        gradients = [weight.grad for weight in self._trained if weight.grad is not None]
+        total = get_total_norm(gradients)
+        norm = (total.full_tensor() if isinstance(total, DTensor) else total).item()
+        limit = self._trainer_settings.gradient_clip_val
+        if limit and self.trainer.gradient_clip_algorithm == "value":
+            clip_grad_value_(self._trained, limit)
+        elif limit and norm > limit:
+            torch._foreach_mul_(gradients, limit / norm)
+        return norm
 
-    def on_validation_epoch_end(self) -> None:
+    def validation_step(self, _: int) -> None:
+        total = torch.zeros((), device=self.device)
+        for batch, counts in self._micro_batches(self._validation):
+            losses = self._losses(batch)
+            if counts:
+                total += losses.sum()
         if isinstance(self.objective, FSDPModule):  # no backward pass has put the float32 shards back
             self.objective.reshard()
-        loss, tokens = self._total_of(self._validated).tolist()
-        self._record({"step": self.step, "val/loss": loss / tokens})
+        labels = sum(tree.labels for tree in self._validation)
+        self._record({"step": self.step, "val/loss": self._sum_over_ranks(total).item() / labels})
 
-    def _total_of(self, values: list[Tensor]) -> Tensor:
-        """The sum over micro-batches and ranks. Empties `values`."""
-        total = torch.stack(values).sum(0)
-        values.clear()
-        return torch.as_tensor(self.trainer.strategy.reduce(total, reduce_op="sum"))
+    def _sum_over_ranks(self, value: Tensor) -> Tensor:
+        return torch.as_tensor(self.trainer.strategy.reduce(value, reduce_op="sum"))
+
+
+class _Steps:
+    """An epoch. Given a plain list, Lightning would take each step for a data loader."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self._steps = steps
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __iter__(self) -> Any:
+        return iter(self._steps)

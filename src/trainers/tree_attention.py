@@ -1,60 +1,204 @@
-"""Attention for packed trees, from kernels that PyTorch has."""
+"""Attention for packed trees, from kernels that PyTorch has. Its memory is linear in the number of tokens.
 
-from typing import Any
+A token sees what all the trees start with, the rest of its tree's prefix, and the earlier tokens of its own branch.
+Queries, keys and values are (time, heads, size) here, for one packed row.
+"""
 
+import inspect
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 TREE_ATTENTION = "cotwise_tree"
-_DIRECT_WIDTH = 1536
+_MASKED_QUERIES = 512  # no mask has more rows than this
+_PRODUCTS_WIDTH = 1536  # but for the plain products, which beat a CPU's fused kernel in bf16 up to here
 _QUERIES_AT_ONCE = 256
+# PyTorch 2.11 takes grouped heads without being told.
+_GROUPED_HEADS = {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
 
 
-def _tree_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, packed: Any = None, **options: Any
-) -> tuple[Tensor, None]:
-    """Attention within each tree, so that its cost grows with the trees' lengths and not with the row's.
+class Layout(NamedTuple):
+    """The lengths of a packed row's pieces, in their order."""
 
-    query, key, value: (1, heads, time, size). mask: (trees, 1, width, width). Returns (1, time, heads, size).
+    common: int  # what all the trees start with
+    trees: list[list[int]]  # for each tree: the rest of its prefix, then its branches, longest first
+
+
+@dataclass(frozen=True)
+class SegmentAttention:
+    """Causal attention without a mask. A segment is a run of queries that are the last tokens of one sequence.
+
+    A tree's prefix and its longest branch are one segment, and each other branch is one.
     """
-    if packed is None:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    # On a CPU the fused kernel is slow in bf16: plain products are faster, and float32 where those are too large.
-    direct = value.is_cpu and value.dtype == torch.bfloat16 and mask.shape[-1] <= _DIRECT_WIDTH
-    dtype = torch.float32 if value.is_cpu and not direct else value.dtype
-    query, key, gridded = (
-        states[0]
-        .transpose(0, 1)
-        .to(dtype)
-        .index_select(0, packed.grid.flatten())
-        .unflatten(0, packed.grid.shape)
-        .transpose(1, 2)
-        for states in (query, key, value)
+
+    keys: Tensor  # each segment's whole sequence, as places in the row, end to end
+    query_lengths: list[int]
+    key_lengths: list[int]
+    query_starts: Tensor  # the rest is the same in the form that flash attention takes
+    key_starts: Tensor
+    most_queries: int
+    most_keys: int
+    flash: bool
+
+    @classmethod
+    def of(cls, layout: Layout, device: torch.device, flash: bool) -> "SegmentAttention":
+        sequences, ends, end = [], [], layout.common
+        for prefix_length, *branch_lengths in layout.trees:
+            prefix = np.r_[: layout.common, end : end + prefix_length]
+            end += prefix_length
+            for length in branch_lengths:
+                sequences.append(np.r_[prefix, end : end + length])
+                end += length
+                ends.append(end)
+        query_lengths = np.diff([0, *ends]).tolist()
+        key_lengths = [len(sequence) for sequence in sequences]
+        return cls(
+            torch.tensor(np.concatenate(sequences), device=device),
+            query_lengths,
+            key_lengths,
+            torch.tensor([0, *ends], dtype=torch.int32, device=device),
+            torch.tensor(np.cumsum([0, *key_lengths]), dtype=torch.int32, device=device),
+            max(query_lengths),
+            max(key_lengths),
+            flash,
+        )
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, dropout: float) -> Tensor:
+        key, value = key.index_select(0, self.keys), value.index_select(0, self.keys)
+        if self.flash and not dropout:
+            extents = (self.query_starts, self.key_starts, self.most_queries, self.most_keys)
+            output: Any = varlen_attn(query, key, value, *extents, scale=scale, window_size=(-1, 0), **_GROUPED_HEADS)
+            return output
+        segments = zip(
+            query.split(self.query_lengths), key.split(self.key_lengths), value.split(self.key_lengths), strict=True
+        )
+        return torch.cat([_causal(*segment, scale, dropout) for segment in segments])
+
+
+def _causal(query: Tensor, key: Tensor, value: Tensor, scale: float | None, dropout: float) -> Tensor:
+    """For queries that are the last tokens of the keys' sequence."""
+    queries, earlier, mask = len(query), len(key) - len(query), None
+    if earlier and queries <= _MASKED_QUERIES:
+        mask = torch.ones(queries, len(key), dtype=torch.bool, device=query.device).tril(earlier)
+    elif earlier:  # the causal kernel wants a query for every key
+        query = pad(query, (0, 0, 0, 0, earlier, 0))
+    output = _fused(*(states.transpose(0, 1)[None] for states in (query, key, value)), mask, scale, dropout)
+    return output[0, -queries:]
+
+
+@dataclass(frozen=True)
+class GridAttention:
+    """Short trees as one padded batch with a mask, which takes fewer calls than their segments would."""
+
+    grid: Tensor  # (trees, width): the token at each place
+    slots: Tensor  # (time,): each token's first place in the flattened grid
+    mask: Tensor  # (trees, 1, width, width): 0 or -inf
+    products: bool
+
+    @classmethod
+    def of(cls, layout: Layout, device: torch.device, dtype: torch.dtype, products: bool) -> "GridAttention":
+        common, width = layout.common, layout.common + max(map(sum, layout.trees))
+        grid = np.zeros((len(layout.trees), width), np.int64)
+        branches = np.full_like(grid, -1)  # 0 in a prefix, -1 in the padding
+        slots, end = [np.arange(common)], common
+        for row, (prefix_length, *branch_lengths) in enumerate(layout.trees):
+            own = prefix_length + sum(branch_lengths)
+            grid[row, : common + own] = np.r_[:common, end : end + own]
+            lengths = [common + prefix_length, *branch_lengths]
+            branches[row, : common + own] = np.repeat(np.arange(len(lengths)), lengths)
+            slots.append(row * width + common + np.arange(own))
+            end += own
+        numbers = torch.tensor(branches, device=device)
+        sees = ((numbers[:, None, :] == 0) | (numbers[:, None, :] == numbers[:, :, None])).tril()
+        mask = torch.where(sees[:, None], 0, -torch.inf).to(dtype)
+        return cls(
+            torch.tensor(grid, device=device), torch.tensor(np.concatenate(slots), device=device), mask, products
+        )
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, dropout: float) -> Tensor:
+        query, key, value = (
+            states.index_select(0, self.grid.flatten()).unflatten(0, self.grid.shape).transpose(1, 2)
+            for states in (query, key, value)
+        )
+        kernel = _products if self.products else _fused
+        return kernel(query, key, value, self.mask, scale, dropout).flatten(0, 1).index_select(0, self.slots)
+
+
+def _fused(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None, dropout: float
+) -> Tensor:
+    """(batch, heads, time, size) to (batch, time, heads, size). Causal without a mask."""
+    dtype = value.dtype
+    if value.is_cpu:  # where the kernel is slow in bf16
+        query, key, value = query.float(), key.float(), value.float()
+    else:  # given grouped heads, PyTorch would fall back to a kernel that keeps all the scores
+        key, value = (states.repeat_interleave(query.shape[1] // states.shape[1], 1) for states in (key, value))
+    if mask is not None and mask.is_floating_point():
+        mask = mask.to(query.dtype)
+    output = scaled_dot_product_attention(
+        query, key, value, mask, dropout, is_causal=mask is None, scale=scale, enable_gqa=value.is_cpu
     )
-    with torch.autocast("cpu", enabled=False):
-        output, _ = (_products if direct else sdpa_attention_forward)(module, query, key, gridded, mask, **options)
-    return output.flatten(0, 1).index_select(0, packed.slots)[None].to(value.dtype), None
+    return output.transpose(1, 2).to(dtype)
 
 
-def _products(
-    _: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float, dropout: float = 0, **__: Any
-) -> tuple[Tensor, None]:
-    """A block of queries meets only the keys up to its end, and its scores stay in the processor's cache.
+def _products(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None, dropout: float) -> Tensor:
+    """`_fused` by blocks of queries. Each meets only the keys up to its end, and stays in the processor's cache.
 
     The heads of a group are further rows against its keys, so that no key is repeated.
     """
     trees, groups, width, size = key.shape
-    barred, outputs, end = torch.where(mask, 0, -torch.inf).to(query.dtype), [], 0
-    for block in (query * scaling).tensor_split(-(-width // _QUERIES_AT_ONCE), 2):
+    outputs, end = [], 0
+    for block in (query * (scale or size**-0.5)).tensor_split(-(-width // _QUERIES_AT_ONCE), 2):
         start, end = end, end + block.shape[2]
         scores = (block.reshape(trees, groups, -1, size) @ key[:, :, :end].mT).view(*block.shape[:3], end)
-        weights = torch.dropout((scores + barred[:, :, start:end, :end]).softmax(-1), dropout, True)
+        weights = torch.dropout((scores + mask[:, :, start:end, :end]).softmax(-1), dropout, True)
         outputs.append((weights.view(trees, groups, -1, end) @ value[:, :, :end]).view(block.shape).transpose(1, 2))
-    return torch.cat(outputs, 1), None
+    return torch.cat(outputs, 1)
 
 
-AttentionInterface.register(TREE_ATTENTION, _tree_attention)
+def has_flash_attention(config: Any, device: torch.device, dtype: torch.dtype) -> bool:
+    if device.type != "cuda" or torch.version.hip or dtype == torch.float32:
+        return False
+    text = config.get_text_config()
+    head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+    built = torch.backends.cuda.is_flash_attention_available()
+    return built and torch.cuda.get_device_capability(device) >= (8, 0) and head_size % 8 == 0 and head_size <= 256
+
+
+def compute_dtype(device: torch.device, without_autocast: torch.dtype) -> torch.dtype:
+    return torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else without_autocast
+
+
+def plan_attention(
+    layout: Layout, device: torch.device, dtype: torch.dtype, flash: bool
+) -> SegmentAttention | GridAttention:
+    """Made once for a micro-batch, and given to every layer as `tree_attention`."""
+    products = device.type == "cpu" and dtype == torch.bfloat16
+    width = layout.common + max(map(sum, layout.trees))
+    if flash or width > (_PRODUCTS_WIDTH if products else _MASKED_QUERIES):
+        return SegmentAttention.of(layout, device, flash)
+    return GridAttention.of(layout, device, dtype, products)
+
+
+def _attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, tree_attention: Any = None, **options: Any
+) -> tuple[Tensor, None]:
+    """In transformers' shapes: from (1, heads, time, size) to (1, time, heads, size)."""
+    if tree_attention is None:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    dtype = compute_dtype(value.device, value.dtype)
+    query, key, value = (states.squeeze(0).transpose(0, 1).to(dtype) for states in (query, key, value))
+    with torch.autocast("cpu", enabled=False):
+        return tree_attention(query, key, value, options.get("scaling"), options.get("dropout", 0.0))[None], None
+
+
+AttentionInterface.register(TREE_ATTENTION, _attention)
 AttentionMaskInterface.register(TREE_ATTENTION, sdpa_mask)

@@ -1,0 +1,45 @@
+"""Run a model's layers as they are, compiled, or again in the backward pass. The choice may change between passes."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For any number of tokens. Where compiling fails, as without a C compiler, the function runs as it is."""
+    import torch._dynamo.config
+    import torch.fx.experimental._config
+
+    # Two lengths that happen to be equal in the first batch must not be taken for one, or the next compiles again.
+    unrelated_lengths = torch.fx.experimental._config.patch(use_duck_shape=False)  # type: ignore[attr-defined]
+    options = torch._dynamo.config.patch(suppress_errors=True, specialize_float=True, optimize_ddp=False)
+    return unrelated_lengths(options(torch.compile(function, dynamic=True)))  # type: ignore[no-any-return]
+
+
+class LayerRunner:
+    """Takes over the forward pass of each transformer layer. All of them share one compiled graph."""
+
+    def __init__(self, model: Any) -> None:
+        self.compile = False
+        self.recompute = False  # activation checkpointing
+        for layer in model.modules():
+            if isinstance(layer, GradientCheckpointingLayer):
+                layer.forward = partial(self._run, type(layer).forward, layer)
+
+    def _run(self, forward: Callable[..., Any], layer: Any, *arguments: Any, **options: Any) -> Any:
+        if not torch.is_grad_enabled():
+            return forward(layer, *arguments, **options)
+        if self.compile and "tree_attention" in options:  # not the layers of a vision tower
+            forward = compiled(forward)
+            hidden: Tensor = arguments[0]
+            if not hidden.requires_grad:  # or the first layer would need a graph of its own
+                arguments = (hidden.detach().requires_grad_(), *arguments[1:])
+        if self.recompute:
+            return checkpoint(partial(forward, layer, **options), *arguments, use_reentrant=False)
+        return forward(layer, *arguments, **options)

@@ -1,0 +1,60 @@
+"""A bar of optimizer steps, the expected duration, and whether the run is long enough to be worth compiling."""
+
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from lightning import Callback, Trainer
+from tqdm import tqdm
+
+_TIMED_STEPS = 3  # after the first, which warms up
+_WORTH_COMPILING = 240  # seconds left. Compiling takes about 40, and saves a quarter of the time or more
+
+
+class Progress(Callback):
+    """`tokens` are those of each step that is left. With `may_compile`, a long run goes on with compiled layers."""
+
+    def __init__(self, tokens: Sequence[int], bar: bool, may_compile: bool) -> None:
+        self._tokens, self._shows_bar, self._may_compile = tokens, bar, may_compile
+        self._timed_from = 1  # the first step that counts towards the estimate
+        self._started = self._seconds = 0.0
+        self._bar: Any = None
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        hidden = not (self._shows_bar and trainer.is_global_zero)
+        self._bar = tqdm(desc="Training", total=module.total_steps, initial=module.step, unit="step", disable=hidden)
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._started = time.monotonic()
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        self._bar.set_postfix(loss=f"{module.loss:.3f}", refresh=False)
+        self._bar.update()
+        done = trainer.global_step
+        if done > self._timed_from:
+            self._seconds += time.monotonic() - self._started
+        if done != self._timed_from + _TIMED_STEPS or done == len(self._tokens):
+            return
+        rate = sum(self._tokens[self._timed_from : done]) / self._seconds
+        left = sum(self._tokens[done:]) / rate
+        message = f"At {rate:,.0f} tokens a second, training will take about {_duration(left)} more."
+        if self._may_compile and trainer.strategy.broadcast(left > _WORTH_COMPILING):
+            module.objective.layers.compile = True
+            self._may_compile, self._timed_from, self._seconds = False, done + 1, 0.0
+            message += " Compiling the layers to shorten that."
+        if trainer.is_global_zero:
+            tqdm.write(message, file=sys.stderr)
+
+    def on_train_end(self, *_: Any) -> None:
+        self._bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
