@@ -1,7 +1,7 @@
 """Does the score tell right chains from wrong ones, without seeing a gold answer?
 
 python benchmarks/chain_scores.py ../shared/data development   # fits the weights on half of GSM8K's questions
-python benchmarks/chain_scores.py ../shared/data test          # the other half, with the weights of conf/config.yaml
+python benchmarks/chain_scores.py ../shared/data test          # the other half, with the weights of conf/
 python benchmarks/chain_scores.py ../shared/data mistakes      # BIG-Bench Mistake
 python benchmarks/chain_scores.py ../shared/data inflation     # are chains that CSBert trained on favoured?
 """
@@ -21,18 +21,19 @@ from sklearn.metrics import roc_auc_score
 
 from cotwise.data.chains import Chain, Triple
 from cotwise.data.example import Example
-from cotwise.data.splits import folds, group_split
+from cotwise.data.splits import group_split
 from cotwise.data_prep.release import Release, parse, read
 from cotwise.distill.checking import check_answers
+from cotwise.distill.context import Compute
+from cotwise.distill.csbert import Coefficients, score_chains
 from cotwise.distill.rank import features, score
 from cotwise.distill.reading import read_chain
 from cotwise.distill.signals import measure
 from cotwise.models.csbert import coefficients, load_encoder
+from cotwise.models.hardware import pick_precision
 from cotwise.models.reference import find_model
+from cotwise.pipeline.cache import StageCache
 from cotwise.pipeline.entry import configure
-from cotwise.pipeline.runner import Runner
-from cotwise.pipeline.scoring import Coefficients, score_chains
-from cotwise.trainers.ranks import Ranks
 
 SOLVERS = ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification")
 TASKS = ("multistep_arithmetic", "logical_deduction", "tracking_shuffled_objects", "word_sorting")
@@ -76,8 +77,9 @@ def alone(chains: Sequence[Chain]) -> list[Chain]:
 
 def csbert(chains: Sequence[Chain], *overrides: str) -> Coefficients:
     config = configure("+experiment=eccot_filter", "trainer.enable_progress_bar=false", *overrides)
-    runner = Runner(config.cache_dir, Ranks(torch.device("cpu")))
-    return score_chains(runner, config, find_model(config.csbert.encoder), chains)
+    device = torch.device("cpu")
+    compute = Compute(StageCache(config.cache_dir), device, pick_precision(device), progress=False)
+    return score_chains(chains, find_model(config.csbert.encoder), config.csbert, compute, config.seed)
 
 
 def auroc(scores: Any, right: Any, parts: Any) -> float:
@@ -135,11 +137,10 @@ def inflation(chains: list[Chain]) -> None:
     """Each fold's encoder scores the true triples of both folds."""
     found = csbert(chains)
     true = [chain for chain, reason in zip(chains, check_answers(chains), strict=True) if not reason]
-    whole = [chain.example.identity for chain in chains if not chain.fault]
-    fold_of = dict(zip(whole, folds(whole, 0, 2), strict=True))
-    for fold, folder in enumerate(found.encoders):
+    scored_by = {chain.key: folder for chain, folder in zip(chains, found.encoders, strict=True) if folder}
+    for fold, folder in enumerate(dict.fromkeys(scored_by.values())):
         values = coefficients(load_encoder(folder, torch.device("cpu")), list(map(Triple.of, true)))[0].numpy()
-        seen = np.array([fold_of[chain.example.identity] != fold for chain in true])
+        seen = np.array([scored_by[chain.key] != folder for chain in true])
         print(
             f"Encoder {fold}: {values[seen].mean():.3f} on chains that it trained on, {values[~seen].mean():.3f} on "
             f"others (sd {values[~seen].std():.3f}); AUROC for having been trained on {roc_auc_score(seen, values):.3f}"

@@ -16,11 +16,11 @@ import numpy as np
 
 from cotwise.data.splits import folds
 from cotwise.data.trials import Trial, read_trials
-from cotwise.eval.policies import Outcomes
+from cotwise.eval.comparison import compare_routers
 from cotwise.eval.seeds import accuracy_interval, paired
-from cotwise.report.verdict import points
-from cotwise.routing.contest import hold_contest
+from cotwise.eval.verdict import points
 from cotwise.routing.methods import Gain
+from cotwise.routing.outcomes import Outcomes, outcomes_of
 
 
 def rotations(trials: list[Trial]) -> Iterator[list[Trial]]:
@@ -35,13 +35,14 @@ def outcomes(run: Path, development: bool) -> tuple[list[Trial], dict[str, Outco
     settings, seed = report["settings"], report["seed"]
     splits = list(rotations(trials)) if development else [trials]
     chosen = Gain(**settings["router"])
-    contests = [hold_contest(split, chosen, settings["window"], False, seed) for split in splits]
-    parts = [contest.policies(np.arange(len(contest.test))) for contest in contests]
-    for split, contest, part in zip(splits, contests, parts, strict=True) if chosen != Gain() else ():
-        plain = Gain().fit([trial for trial in split if trial.split == "calibration"], seed)
-        part["gain, at its defaults"] = plain.outcomes(contest.test)
+    comparisons = [compare_routers(split, ("gain", chosen), settings["window"], False, seed) for split in splits]
+    parts = [comparison.policies(np.arange(len(comparison.test))) for comparison in comparisons]
+    if chosen != Gain():
+        for split, comparison, part in zip(splits, comparisons, parts, strict=True):
+            plain = Gain().fit([trial for trial in split if trial.split == "calibration"], seed)
+            part["gain, at its defaults"] = outcomes_of(plain, comparison.test)
     joined = {name: Outcomes(*np.hstack([part[name] for part in parts])) for name in parts[0]}
-    return [trial for contest in contests for trial in contest.test], joined
+    return [trial for comparison in comparisons for trial in comparison.test], joined
 
 
 def show(trials: list[Trial], runs: list[dict[str, Outcomes]]) -> None:
@@ -51,7 +52,7 @@ def show(trials: list[Trial], runs: list[dict[str, Outcomes]]) -> None:
 
     def against(name: str, base: str) -> str:
         found = paired(right[name], right[base], units, same_runs=True)
-        return points(found["difference"], found["interval"]) * (name != base)
+        return "" if name == base else points(found.difference, found.interval)
 
     print("| Policy | Accuracy | By seed | Against long | Tokens | Saved | Reasons on |", "|---" * 7 + "|", sep="\n")
     for name, own in right.items():

@@ -11,7 +11,7 @@ import itertools
 import numpy as np
 
 from cotwise.data.trials import Reply, Trial
-from cotwise.routing.methods import Gain, Method, Quantile
+from cotwise.routing.methods import Gain, Quantile, ThresholdMethod
 
 LIMIT = 0.02
 SHORT_TOKENS, LONG_TOKENS = 2, 60
@@ -28,7 +28,7 @@ _POPULATION = [Reply(SHORT_TOKENS, logprobs=[-d]) for d in _GRID]
 _LONG = {right: Reply(LONG_TOKENS, correct=right) for right in (False, True)}
 
 
-def simulate(method: Method, regime: str, size: int, runs: int) -> tuple[float, float]:
+def simulate(method: ThresholdMethod, regime: str, size: int, runs: int) -> tuple[float, float]:
     """The shares of runs whose router breaks the limit, and whose router saves tokens."""
 
     def chances(difficulty: np.ndarray) -> list[np.ndarray]:

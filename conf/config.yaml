@@ -5,6 +5,7 @@ defaults:
   - settings/models
   - settings/data
   - settings/distill
+  - settings/methods
   - settings/training
   - settings/generation
   - model: null
@@ -23,6 +24,9 @@ run_dir: null # Where results go; by default `runs/<name>-<hash>`
 cache_dir: .cotwise # Trained weights and replies
 dry_run: false # Show the data as the model would get it, and stop
 trials: null # A trials file, in place of a model and questions
+
+data:
+  grader: null # Your own grader: a `_target_` or, from Python, any function of the reply and the example
 
 modes: [probe, short, long] # Also `tale`, `draft`, `concise` and any in `prompts.modes`. Without `probe` there are no signatures
 window: 50 # Probe tokens in a signature

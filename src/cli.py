@@ -12,8 +12,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING
 
-from .errors import InputError, short_errors
-from .pipeline.faults import explained
+from .errors import InputError, explained, short_errors
 
 if TYPE_CHECKING:
     from .serve.reasoner import Reasoner
@@ -63,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     running.add_argument("--device", choices=["auto", "cpu", "cuda", "mps"], default="auto")
     running.add_argument("--base-url", help="an OpenAI-compatible server that holds the weights")
     running.add_argument("--upstream-model", help="the model's name there, if that server holds several")
+    running.add_argument("--trust-code", action="store_true", help="run the code of a router that is a user's own")
 
     ask = commands.add_parser("ask", parents=[running], help="answer a question, or a file of them, from a bundle")
     ask.set_defaults(run=_ask)
@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     ask.add_argument("--choice", action="append", default=[], help="an option; give it once for each")
     ask.add_argument("--context", help="a passage that the question is about")
     ask.add_argument("--image", type=Path, help="a picture that the question is about")
-    ask.add_argument("--mode", choices=["short", "long"], help="overrule the router")
+    ask.add_argument("--mode", help="overrule the router: short, long or another mode")
     ask.add_argument("--json", action="store_true", help="print every field as JSON")
     ask.add_argument("--out", type=Path, help="write the answers to this .csv, .tsv or .jsonl file")
 
@@ -101,7 +101,7 @@ def _reasoner(arguments: argparse.Namespace) -> "Reasoner":
     from .serve.reasoner import Reasoner
 
     where = (arguments.device, arguments.base_model, arguments.base_url, arguments.upstream_model)
-    return Reasoner.load(arguments.bundle, *where)
+    return Reasoner.load(arguments.bundle, *where, trust_code=arguments.trust_code)
 
 
 def _ask(arguments: argparse.Namespace) -> None:
@@ -122,7 +122,7 @@ def _ask(arguments: argparse.Namespace) -> None:
         given = [{}]
     if from_file or arguments.out:
         answers = answer_all(reasoner, examples, given, arguments.mode, arguments.out)
-        reasoned, tokens = sum(a.mode == "long" for a in answers), sum(a.tokens for a in answers)
+        reasoned, tokens = sum(a.reasoning is not None for a in answers), sum(a.tokens for a in answers)
         print(f"({len(answers):,} answers, {reasoned:,} of them reasoned, in {tokens:,} tokens)", file=sys.stderr)
         if arguments.out:
             print(f"Answers: {arguments.out}")
@@ -133,9 +133,12 @@ def _ask(arguments: argparse.Namespace) -> None:
         return
     print(answer.text.strip())
     facts = [f"{answer.mode} mode", f"{answer.tokens} tokens"]
-    facts += [] if answer.confidence is None else [f"confidence {answer.confidence:.2f}"]
-    facts += ["cut off"] if answer.cut_off else [] if answer.answer else ["no readable answer"]
-    facts += ["context shortened"] * answer.shortened
+    if answer.confidence is not None:
+        facts.append(f"confidence {answer.confidence:.2f}")
+    if not answer.answer:
+        facts.append("cut off" if answer.cut_off else "no readable answer")
+    if answer.shortened:
+        facts.append("context shortened")
     print(f"({', '.join(facts)})", file=sys.stderr)
 
 

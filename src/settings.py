@@ -33,11 +33,11 @@ def _defaults() -> dict[str, Any]:
     return values | {"trainer": read(conf / "trainer" / "default.yaml"), "router": routers}
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValidationError, section: str = "") -> str:
     """Pydantic's first findings as `key: problem`, on one line."""
     problems = []
     for item in error.errors()[:3]:
-        key = ".".join(map(str, item["loc"]))
+        key = ".".join(map(str, (section, *item["loc"]))).strip(".")
         problem = item["msg"].removeprefix("Value error, ")
         if item["type"] == "extra_forbidden":
             problem = "no such setting; check its spelling"

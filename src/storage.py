@@ -2,13 +2,23 @@
 
 import hashlib
 import json
+import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
+from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
+
+
+class Cache(Protocol):
+    """What a stage needs of the pipeline's cache."""
+
+    def run(self, name: str, key: object, work: Callable[[Path], None], alone: bool = False) -> Path:
+        """The folder that `work` filled, now or for an earlier run with the same `key`."""
+        ...
 
 
 def digest(*parts: object) -> str:
@@ -41,6 +51,21 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The lock dies with its process, so a kill leaves none behind."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        print(f"Waiting for another run that holds {path}", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -3,14 +3,16 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import hypothesis
 import pytest
 import torch
 from tiny import questions, save_encoder, save_model, write_jsonl
 
+from cotwise.cli import main
 from cotwise.pipeline.entry import configure
-from cotwise.pipeline.experiment import run_experiment
+from cotwise.pipeline.run import run_experiment
 
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "OMP_NUM_THREADS": "1"}
 for name in ("WANDB_API_KEY", "OPENAI_API_KEY", "COTWISE_API_KEY"):
@@ -35,11 +37,17 @@ def command(*words, cwd=None, module=None, check=True):
     return done
 
 
+def in_process(*words):
+    """The same in this process, which spares the imports."""
+    with patch.object(sys, "argv", ["cotwise", *map(str, words)]), patch.dict(os.environ):
+        main()
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Run an experiment in this process, with its cache and run folder under `tmp_path`."""
     monkeypatch.chdir(tmp_path)
-    return lambda *overrides: run_experiment(configure(*QUIET, *overrides))
+    return lambda *overrides: getattr(run_experiment(configure(*QUIET, *overrides)), "folder", None)
 
 
 @pytest.fixture(scope="session")
@@ -101,4 +109,6 @@ def learnt(tmp_path_factory):
         *["finetune.method=full", "optimizer.lr=0.005", "trainer.max_epochs=12", "limits.short=4", "limits.long=16"],
         *["window=6", f"cache_dir={folder / 'cache'}"],
     ]
-    return run_experiment(configure(*QUIET, *overrides, "router=quantile", f"run_dir={folder / 'run'}")), overrides
+    return run_experiment(
+        configure(*QUIET, *overrides, "router=quantile", f"run_dir={folder / 'run'}")
+    ).folder, overrides

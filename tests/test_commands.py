@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import QUIET, command, report_of
+from conftest import QUIET, command, in_process, report_of
 from tiny import questions, save_model, write_jsonl
 
 
@@ -52,19 +52,19 @@ def test_car_qwen_runs_to_its_report_on_a_tiny_qwen2_and_small_releases(tmp_path
 def test_the_papers_studies_end_in_one_table(llama, tmp_path, study, runs):
     path = write_jsonl(tmp_path / "q.jsonl", questions(6))
     places = [f"run_dir={tmp_path / 'runs'}", f"cache_dir={tmp_path / 'cache'}", f"hydra.sweep.dir={tmp_path}"]
-    command(
+    in_process(
+        "eval",
         f"+experiment=signature_{study}",
         *QUIET,
         f"model.name={llama}",
         f"data.test={path}",
         "limits.long=8",
         *places,
-        module="src.eval",
     )
     rows = json.loads((tmp_path / "comparison.json").read_text())["rows"]
     assert len({str(row["settings"]) for row in rows}) == runs
-    generated = [path for path in (tmp_path / "cache").glob("trials-*") if path.is_dir()]
-    assert len(generated) == (1 if study == "window" else runs)
+    generating_runs = list((tmp_path / "cache").glob("replies/*/*.log"))
+    assert len(generating_runs) == (1 if study == "window" else runs)
 
 
 def test_ask_prints_the_answer(learnt):

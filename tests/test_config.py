@@ -1,9 +1,10 @@
+import runpy
 import subprocess
 import sys
 from importlib.resources import files
 
 import pytest
-from conftest import command, configure
+from conftest import ROOT, command, configure
 
 from cotwise.errors import InputError
 
@@ -28,6 +29,26 @@ def test_token_signature_carries_the_papers_settings():
     assert (len(c.data.sets), c.limits.probe, c.limits.short, c.limits.long, c.trains) == (14, 50, 32, 1024, False)
 
 
+def test_another_router_takes_nothing_from_the_experiments_own():
+    assert configure("+experiment=car_mixed").router.build("router").budget == 18
+    assert configure("+experiment=car_mixed", "router=car").router.build("router").budget is None
+    assert configure("+experiment=car_mixed", "router=none").router.build("router") is None
+
+
+def test_the_settings_reference_is_current():
+    generated = runpy.run_path(ROOT / "scripts" / "settings_reference.py")["reference"]()
+    assert (ROOT / "docs" / "settings.md").read_text() == generated, "Run `make docs`."
+
+
+def test_a_wrong_column_is_reported_before_any_heavy_import(tmp_path):
+    (tmp_path / "q.csv").write_text("frage,antwort\nWarum?,3\n")
+    words = ["-X", "importtime", "-m", "cotwise.train", "+experiment=full", "data.train=q.csv"]
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True, cwd=tmp_path)
+    assert "data.columns.question" in done.stderr.splitlines()[-1]
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert not imported & {"torch", "transformers", "sklearn", "matplotlib", "pandas", "openai"}
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
@@ -43,6 +64,10 @@ def test_token_signature_carries_the_papers_settings():
         ("router=signature modes=[short,long]", "reads the probe"),
         ("window=80 limits.probe=50", r"limits\.probe=80"),
         ("model.adapter=a", "cotwise eval"),
+        ("modes=[short,long,deep]", "'deep' is none of"),
+        ("distill.method=ecot", "ecot is none of"),
+        ("router=own router._target_=nowhere.Router", "cannot import nowhere.Router"),
+        ("router.tolerance=9", r"router\.tolerance"),
         ("prompts.shots=9", "3 demonstrations"),
         ("+data.sets.x.preset=nope", "no preset 'nope'"),
         ("data=gsm8k data.pooled=[gsm9k]", "gsm9k"),

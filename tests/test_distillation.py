@@ -4,18 +4,23 @@ import json
 import re
 
 import pytest
-from conftest import QUIET, command, configure, report_of
+from conftest import QUIET, command, configure, in_process, report_of
 from datasets import load_dataset
 from mock_server import completion, refusal, serving
 from sentence_transformers import SentenceTransformer
-from tiny import questions, write_jsonl
+from tiny import questions, save_model, write_jsonl
 
 from cotwise import InputError, Reasoner
-from cotwise.distill.settings import RECIPES
-from cotwise.pipeline import scoring
-from cotwise.pipeline.inputs import gather
+from cotwise.data.trials import read_trials
+from cotwise.distill import csbert
+from cotwise.distill.collect import collect_chains
+from cotwise.distill.context import FilterContext
+from cotwise.distill.filters import apply_filters
+from cotwise.pipeline.entry import compose
+from cotwise.pipeline.inputs import read_inputs
 from cotwise.report.comparison import compare
 
+METHODS = [name for name in compose([]).methods if name != "none"]
 THINGS = ["apples and pears", "trains and tickets", "goals and players"]
 
 
@@ -75,7 +80,9 @@ def test_full_goes_from_bare_questions_to_a_routed_bundle(run, taught, server, t
     assert {"kept", "cut off", "minority answer", "score below the cut"} <= {chain["reason"] for chain in chains}
     assert len(chains) == 3 * report["counts"]["train rows"]
     assert json.loads((folder / "bundle" / "bundle.json").read_text())["kind"] == "number"
-    assert Reasoner.load(folder).answer("What is 1 plus 2?").mode in ("short", "long")
+    asked = next(trial for trial in read_trials(folder / "trials.jsonl") if trial.split == "test")
+    answer = Reasoner.load(folder).answer(asked.question)
+    assert answer.text == asked.replies[answer.mode].text
     assert sum("It is about counting." in body["messages"][0]["content"] for body in server.seen) == len(chains)
     page = (folder / "report.html").read_text()
     assert all(text in page for text in ("Heat map", "Histogram of chain scores", "It is about counting."))
@@ -117,24 +124,29 @@ def test_a_dry_run_bounds_the_teachers_cost_and_calls_nothing(run, taught, serve
 
 
 def test_every_baseline_and_ablation_runs_at_equal_steps_into_one_table(run, taught, learnt, tmp_path):
-    student = [f"model.name={learnt[0] / 'bundle'}", "distill.prompts.reason=${prompts.long}"]
+    student = ["distill.prompts.reason=${prompts.long}"]
     (tmp_path / "student").mkdir()
     for path in (learnt[0] / "bundle").iterdir():  # without its list of trained questions
         if path.name != "trained_on.txt":
             (tmp_path / "student" / path.name).write_bytes(path.read_bytes())
     rows = [{"question": row["question"], "answer": row["answer"]} for row in questions(40)]
     student += [f"model.name={tmp_path / 'student'}", f"data.train={write_jsonl(tmp_path / 'train.jsonl', rows)}"]
-    folders = {method: run("+experiment=eccot", *taught, *student, f"distill.method={method}") for method in RECIPES}
+    folders = {method: run("+experiment=eccot", *taught, *student, f"distill.method={method}") for method in METHODS}
     compare(list(folders.values()), tmp_path)
     table = {row["method"]: row for row in json.loads((tmp_path / "comparison.json").read_text())["students"]}
-    assert list(table) == list(RECIPES)
+    assert list(table) == list(METHODS)
     assert {row["steps"] for row in table.values()} == {3}
-    assert all(0 <= row["against"]["holm_p"] <= 1 for method, row in table.items() if method != "eccot")
+    compared = [row for method, row in table.items() if method != "eccot"]
+    gaps = [row["accuracy"] - table["eccot"]["accuracy"] for row in compared]
+    assert [row["against"]["difference"] for row in compared] == pytest.approx(gaps)
+    smallest = min((row["against"] for row in compared), key=lambda against: against["p"])
+    assert smallest["holm_p"] == pytest.approx(min(1, len(compared) * smallest["p"]))
     assert all(("bleu4" in row) == (method != "vanilla") for method, row in table.items())
     kept = {method: row["kept"] for method, row in table.items()}
     assert kept["eccot"] == kept["random"] == kept["untrained_encoder"] < kept["answer_check"] < kept["no_rank"]
     assert max(kept[method] for method in ("step_by_step", "curation", "expansion", "feedback")) <= 34
-    assert (folders["eccot"] / "csbert").exists() > (folders["untrained_encoder"] / "csbert").exists()
+    assert (folders["eccot"] / "csbert").exists()
+    assert not (folders["untrained_encoder"] / "csbert").exists()
     assert {chain["topic"] for chain in chains_of(folders["no_topics"])} == {None}
     assert [Reasoner.load(folders[m]).answer("Why?").mode for m in ("vanilla", "eccot")] == ["short", "long"]
 
@@ -151,8 +163,8 @@ def test_a_users_chains_are_all_listed_and_the_kept_ones_exported(run, tiny, tmp
     ]
     pairs = []
     for name in ("contrasts", "coefficients"):
-        real = getattr(scoring, name)
-        monkeypatch.setattr(scoring, name, lambda *given, real=real: pairs.append(given) or real(*given))
+        real = getattr(csbert, name)
+        monkeypatch.setattr(csbert, name, lambda *given, real=real: pairs.append(given) or real(*given))
     folder = run("+experiment=eccot_filter", *tiny, f"data.train={write_jsonl(tmp_path / 'mine.jsonl', rows)}")
     chains = {chain["id"]: chain for chain in chains_of(folder)}
     assert chains.keys() == {row["id"] for row in rows}
@@ -231,14 +243,92 @@ def test_reused_chains_go_by_the_question_and_must_end_in_its_gold_answer(run, t
     bare = write_jsonl(tmp_path / "bare.jsonl", [row | {"answer": None} for row in rows])
     kept = run("+experiment=eccot_filter", *tiny, f"data.train={bare}", "distill.method=answer_check") / "chains.jsonl"
     renumbered = write_jsonl(tmp_path / "q.jsonl", [row | {"id": 19 - row["id"], "rationale": None} for row in rows])
-    train = gather(configure(*tiny, f"data.train={renumbered}", f"data.rationales={kept}")).splits.train
-    assert all(e.rationale == (None if (n := 19 - int(e.id)) % 2 else f"Count {n} things.") for e in train)
+    config = configure(*tiny, f"data.train={renumbered}", f"data.rationales={kept}")
+    inputs = read_inputs(config)
+    taught = apply_filters(collect_chains(inputs.splits, config.distill), inputs.filters, FilterContext())
+    assert {chain.text for chain in taught if chain.kept} == {
+        f"Count {n} things." for example in inputs.splits.train if (n := 19 - int(example.id)) % 2 == 0
+    }
 
 
-def test_a_sweep_goes_on_past_a_method_that_cannot_run(tiny, tmp_path):
+def test_a_sweep_goes_on_past_a_method_that_cannot_run(tiny, tmp_path, monkeypatch, capsys):
     rows = [row | {"rationale": f"So it is {row['answer']}"} for row in sums(20)]
     words = ["-m", "+experiment=eccot", *QUIET, *tiny, f"data.train={write_jsonl(tmp_path / 'q.jsonl', rows)}"]
-    done = command("train", *words, "distill.method=vanilla,feedback,step_by_step", cwd=tmp_path, check=False)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        in_process("train", *words, "distill.method=vanilla,feedback,step_by_step")
     (table,) = tmp_path.glob("runs/sweep-*/comparison.json")
     assert [row["method"] for row in json.loads(table.read_text())["students"]] == ["vanilla", "step_by_step"]
-    assert (done.returncode, "distill.method=feedback" in done.stderr.splitlines()[-1]) == (2, True)
+    assert "distill.method=feedback" in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_an_epoch_sees_every_chain_of_a_question_that_has_very_many(run, tiny, tmp_path):
+    rows = [row | {"rationale": f"Way {way} gives {row['answer']}"} for row in sums(8) for way in "abcdefghijklmnop"]
+    files = [
+        f"data.{name}={write_jsonl(tmp_path / f'{name}.jsonl', part)}"
+        for name, part in (("train", rows), ("calibration", sums(2, 1)), ("test", sums(2, 2)))
+    ]
+    folder = run("+experiment=eccot", *tiny, *files, "distill.method=answer_check", "finetune.batch_size=4")
+    assert max(record["step"] for record in report_of(folder)["training"]) == 8 * 2 / 4  # 8 chains to a tree
+
+
+def test_another_grade_trains_another_csbert(run, tiny, tmp_path):
+    def encoders(*overrides):
+        run("+experiment=eccot_filter", *tiny, f"data.train={file}", "data.kind=text", "csbert.folds=1", *overrides)
+        return len([path for path in tmp_path.glob(".cotwise/csbert-*") if path.is_dir()])
+
+    rows = [
+        {"question": f"What stands in line {n}?", "answer": "red green blue", "rationale": f"Read it.\nAnswer: {said}"}
+        for n in range(4)
+        for said in ("red green blue", "red green")
+    ]
+    file = write_jsonl(tmp_path / "q.jsonl", rows)
+    assert encoders() == 1
+    assert encoders("data.metric=rouge_l") == 2
+
+
+def test_no_word_of_a_question_reaches_wandb(run, taught, monkeypatch):
+    sent = []
+    monkeypatch.setattr("lightning.pytorch.loggers.WandbLogger.log_image", lambda _, key, *__: sent.append(key))
+    folder = run("+experiment=eccot_filter", *taught, "logger=wandb")
+    assert "Heat map" in (folder / "report.html").read_text()  # it is labelled with the topics' words
+    assert sent == ["plots/chain_scores"]
+    assert not any(b"tickets" in path.read_bytes() for path in folder.glob("wandb/**/*") if path.is_file())
+
+
+def test_a_refused_question_costs_the_teacher_one_chain(run, taught):
+    def respond(body):
+        if "box Aab" in body["messages"][0]["content"] and "Typical" not in body["messages"][0]["content"]:
+            return completion("", [], "content_filter")
+        return teach(body)
+
+    with serving(respond) as server:
+        folder = run("+experiment=eccot_filter", *taught, f"teacher.base_url={server.url}", "distill.samples=1")
+    assert report_of(folder)["chains"]["rejected"]["refused by the teacher"] == 1
+
+
+@pytest.mark.parametrize(("name", "runs"), [("eccot_baselines", 2), ("eccot_scaling", 2)])
+def test_the_papers_sweeps_run_by_name(tiny, llama, tmp_path, monkeypatch, name, runs):
+    rows = [row | {"rationale": f"So it is {row['answer']}"} for row in sums(20)]
+    other = save_model(tmp_path / "other", seed=1)
+    swept = {"eccot_baselines": "distill.method=vanilla,step_by_step", "eccot_scaling": f"model.name={llama},{other}"}
+    words = [word for word in tiny if name == "eccot_baselines" or not word.startswith("model.name")]
+    monkeypatch.chdir(tmp_path)
+    in_process(
+        "train",
+        f"+experiment={name}",
+        *QUIET,
+        *words,
+        f"data.train={write_jsonl(tmp_path / 'q.jsonl', rows)}",
+        swept[name],
+    )
+    (table,) = tmp_path.glob("runs/sweep-*/comparison.json")
+    assert len(json.loads(table.read_text())["students"]) == runs
+
+
+def test_eccot_palm_runs_by_name(run, tiny, real_data):
+    sizes = [f"data.max_{split}=12" for split in ("train", "calibration", "test")]
+    limits = ["limits.short=24", "limits.long=400"]
+    report = report_of(run("+experiment=eccot_palm", *tiny, *sizes, *limits, f"data.root={real_data}"))
+    assert report["student"]["chance"] == pytest.approx(0.2)
+    assert 0 < report["chains"]["kept"] < report["chains"]["total"]

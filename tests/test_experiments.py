@@ -7,15 +7,17 @@ import threading
 
 import pytest
 import torch
+import wandb
 import yaml
 from conftest import report_of
+from mock_server import completion, serving
 from peft import PeftModel
-from tiny import CHATML, make_model, make_tokenizer, questions, save_model, write_jsonl
+from tiny import CHATML, make_model, make_tokenizer, questions, save_model, three_kinds, write_jsonl
 
 from cotwise import InputError, Reasoner
 from cotwise.data.prompts import Prompt
-from cotwise.data.trials import read_trials
-from cotwise.pipeline.runner import Runner
+from cotwise.data.trials import read_trials, write_trials
+from cotwise.pipeline.cache import StageCache
 from cotwise.serve.bundle import read_bundle, read_router
 from cotwise.trainers.ranks import Ranks
 from cotwise.trainers.tracking import wandb_mode
@@ -81,7 +83,7 @@ def test_a_folder_of_the_users_own_is_left_alone(run, small, tmp_path):
 
 
 def test_a_failed_stage_publishes_nothing_and_two_runs_do_it_once(tmp_path):
-    runner, calls = Runner(tmp_path, Ranks(torch.device("cpu"))), []
+    runner, calls = StageCache(tmp_path, Ranks(torch.device("cpu"))), []
 
     def fail(out):
         (out / "half").touch()
@@ -124,6 +126,9 @@ def test_a_dry_run_marks_the_supervised_tokens_and_writes_nothing(run, small, tm
     ("row", "taught"),
     [
         ({"answer": 7, "rationale": "3 + 4 = 7\nAnswer: 7"}, ["7", "3 + 4 = 7\nAnswer: 7"]),
+        ({"answer": 7, "rationale": "3 + 4 = 7\n#### 7"}, ["7", "3 + 4 = 7\nAnswer: 7"]),
+        ({"answer": 7, "rationale": "3 + 4 = 7\nThe answer is 7."}, ["7", "3 + 4 = 7\nAnswer: 7"]),
+        ({"answer": 7, "rationale": "3 + 4 = 8. So she has 8 pens."}, ["7"]),
         ({"answer": 7, "rationale": "Add 3 and 4."}, ["7", "Add 3 and 4.\nAnswer: 7"]),
         ({"answer": 7, "rationale": "3 + 4 = 8"}, ["7"]),
         ({"answer": 7, "rationale": "Add them.\nAnswer:\n8"}, ["7"]),
@@ -146,7 +151,7 @@ def test_no_usable_row_is_an_error_and_a_false_rationale_is_dropped(run, small, 
     with pytest.raises(InputError, match=r"limits\.short=1"):
         run(*small, "limits.short=1")
     rows = [
-        row | {"rationale": f"The answer is {99 if index else row['answer']}."}
+        row | {"rationale": f"Count them. The answer is {99 if index else row['answer']}."}
         for index, row in enumerate(questions(5))
     ]
     run(
@@ -294,3 +299,122 @@ def test_wandb_is_offline_without_a_key_and_a_restart_keeps_its_run(run, small, 
     )
     assert b"from box" not in logged  # no question is sent
     assert yaml.safe_load((folder / "config.yaml").read_text())["logger"]["name"] == "wandb"
+
+
+def test_a_wandb_that_cannot_start_online_leaves_the_run_logged_offline(run, tmp_path, monkeypatch):
+    start = wandb.init
+
+    def init(**options):
+        if options["mode"] == "online":
+            raise wandb.errors.CommError("the run was deleted")
+        return start(**options)
+
+    monkeypatch.setattr(wandb, "init", init)
+    monkeypatch.setattr("cotwise.trainers.tracking.wandb_mode", lambda: "online")
+    write_trials(tmp_path / "t.jsonl", [*three_kinds(9, "calibration"), *three_kinds(9, "test")])
+    assert list(run("trials=t.jsonl", "logger=wandb").glob("wandb/offline-run-*/*.wandb"))
+
+
+def test_any_lightning_logger_can_be_named(run, small):
+    folder = run(*small, "logger=own", "logger._target_=lightning.fabric.loggers.CSVLogger", "+logger.root_dir=mine")
+    assert "train/loss" in next(folder.parents[1].glob("mine/*/*/metrics.csv")).read_text()
+
+
+def test_the_precision_that_auto_resolves_to_is_what_counts(run, small, monkeypatch, no_weights, tmp_path):
+    def resolving_to(precision):
+        monkeypatch.setattr(
+            "cotwise.models.hardware.pick_precision", lambda _, wanted="auto": wanted.replace("auto", precision)
+        )
+        return run(*small, "finetune.method=none", "trainer.precision=auto")
+
+    single, half = resolving_to("32-true"), resolving_to("bf16-mixed")
+    assert single != half
+    assert len(list(tmp_path.glob(".cotwise/replies/*"))) == 2
+    assert [read_bundle(folder / "bundle")[0].float32 for folder in (single, half)] == [True, False]
+    no_weights()
+    run(*small, "finetune.method=none", "trainer.precision=32")
+
+
+def test_a_limit_that_most_rationales_do_not_fit_stops_the_run_and_names_one_that_would(run, small, tmp_path, capsys):
+    rows = [row | {"rationale": "Think it over. " * 40 + row["rationale"]} for row in questions(20)]
+    data = f"data.train={write_jsonl(tmp_path / 'q.jsonl', rows)}"
+    with pytest.raises(InputError, match=r"Set limits\.long=\d+ to keep") as error:
+        run(*small, data)
+    run(*small, data, re.search(r"Set (\S+)", str(error.value))[1], "dry_run=true")
+    assert "rationales dropped" not in capsys.readouterr().out
+
+
+def test_only_an_untuned_models_short_reply_is_begun_for_it(run, small):
+    untuned, tuned = run(*small, "finetune.method=none"), run(*small)
+    for folder, begun in ((untuned, True), (tuned, False)):
+        trial = read_trials(folder / "trials.jsonl")[0]
+        assert trial.replies["short"].text.startswith("Answer:") == begun
+        assert Reasoner.load(folder).answer(trial.question, mode="short").text == trial.replies["short"].text
+
+
+@pytest.mark.parametrize("as_column", [False, True])
+def test_a_system_prompt_is_the_same_in_training_trials_and_serving(run, small, tmp_path, capsys, as_column):
+    system = "You count boxes."
+    rows = [row | {"system": system} if as_column else row for row in questions(30)]
+    overrides = [*small, f"data.train={write_jsonl(tmp_path / 'q.jsonl', rows)}", "data.test=null"]
+    if not as_column:
+        overrides.append(f"prompts.system='{system}'")
+    run(*overrides, "dry_run=true")
+    assert capsys.readouterr().out.count(f"<|im_start|>system\n{system}<|im_end|>") == 3  # one for each mode
+    folder = run(*overrides)
+    trial, reasoner = read_trials(folder / "trials.jsonl")[0], Reasoner.load(folder)
+    answer = reasoner.answer(trial.question, mode="short")
+    assert answer.prompt_tokens == trial.replies["short"].prompt_tokens
+    assert answer.text == trial.replies["short"].text
+    (other,) = reasoner.answer_batch([{"question": trial.question, "system": "Hm."}], mode="short")
+    assert other.prompt_tokens < answer.prompt_tokens
+
+
+def test_a_bundle_of_numbers_and_words_reads_each_as_its_trials_did(run, tmp_path):
+    def respond(body):
+        asked = body["messages"][0]["content"]
+        return completion("Answer: 1,127 pens" if "pens" in asked else "Answer: Oslo", ["a", "b"])
+
+    rows = [{"question": f"How many pens, case {n}?", "answer": 1127} for n in range(6)]
+    rows += [{"question": f"Which city, case {n}?", "answer": "Oslo"} for n in range(6)]
+    with serving(respond) as server:
+        remote = ["finetune.method=none", "model.name=m", f"model.base_url={server.url}"]
+        folder = run(*remote, f"data.test={write_jsonl(tmp_path / 'q.jsonl', rows)}")
+        answers = Reasoner.load(folder, base_url=server.url).answer_batch(["How many pens?", "Which city?"])
+    assert report_of(folder)["overall"]["policies"]["short"]["accuracy"] == 1
+    assert [answer.answer for answer in answers] == ["1127", "Oslo"]
+
+
+def test_a_question_that_the_server_refuses_is_named_counted_and_left_out(run, tmp_path):
+    def respond(body):
+        return completion("", [], "content_filter") if "case 7?" in body["messages"][0]["content"] else completion()
+
+    rows = [{"id": f"q{n}", "question": f"What is 1 + 2, case {n}?", "answer": 3} for n in range(60)]
+    with serving(respond) as server:
+        remote = ["finetune.method=none", "model.name=m", f"model.base_url={server.url}"]
+        report = report_of(run(*remote, f"data.test={write_jsonl(tmp_path / 'q.jsonl', rows)}"))
+    assert report["overall"]["policies"]["long"]["accuracy"] == 1
+    assert [count for label, count in report["counts"].items() if "refused" in label] == [1]
+    assert any("q7" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("name", "router"),
+    [("car_mawps", "gain"), ("car_mixed", "gain"), ("car_llama", "car"), ("token_signature", "signature")],
+)
+def test_the_papers_experiments_run_by_name(run, llama, real_data, name, router):
+    sizes = [f"data.max_{split}=3" for split in ("train", "calibration", "test")]
+    short_replies = ["+prompts.modes.probe.limit=4", "trainer.max_epochs=1", "limits.short=24", "limits.long=64"]
+    sets = {"token_signature": ["data=[gsm8k,folio]"], "car_llama": ["data=[strategyqa]", "limits.long=256"]}
+    report = report_of(
+        run(
+            f"+experiment={name}",
+            f"model.name={llama}",
+            f"data.root={real_data}",
+            *sizes,
+            *short_replies,
+            *sets.get(name, []),
+        )
+    )
+    assert report["router"] == router
+    assert {benchmark["n"] for benchmark in report["benchmarks"].values()} == {3}

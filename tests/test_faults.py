@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 from tiny import write_jsonl
 
 from cotwise import InputError
-from cotwise.pipeline.faults import explained
-from cotwise.pipeline.runner import Runner
+from cotwise.errors import explained
+from cotwise.pipeline.cache import StageCache
 from cotwise.trainers.ranks import Ranks
 
 FORK = multiprocessing.get_context("fork")
@@ -120,8 +120,31 @@ def test_running_out_of_memory_says_what_to_change():
         torch.empty(1 << 50)
 
 
+@pytest.mark.parametrize("error", [TypeError("got an unexpected positional argument"), ValueError("No space left")])
+def test_an_unknown_error_keeps_its_traceback(error):
+    with pytest.raises(type(error)), explained():
+        raise error
+
+
+@pytest.mark.parametrize("name", ["history.json", "weights/adapter_model.safetensors"])
+def test_a_stage_with_a_file_cut_short_is_made_again(run, small, tmp_path, name):
+    first = report_of(run(*small))
+    (file,) = tmp_path.glob(f".cotwise/finetune-*/{name}")
+    file.write_bytes(file.read_bytes()[:40])
+    again = report_of(run(*small, "run_dir=again"))
+    assert again["training"] == first["training"]
+    assert again["overall"] == first["overall"]
+
+
+def test_replies_that_are_cut_short_in_the_cache_are_asked_for_again(run, small, tmp_path):
+    first = report_of(run(*small))
+    (file,) = tmp_path.glob(".cotwise/replies/*/*.log")
+    file.write_bytes(file.read_bytes()[:999])
+    assert_alike(report_of(run(*small, "run_dir=again"))["overall"]["policies"], first["overall"]["policies"])
+
+
 def test_a_rank_does_not_wait_for_one_that_failed(tmp_path):
-    first, second = (Runner(tmp_path, Ranks(torch.device("cpu"), rank, 2, "job")) for rank in (0, 1))
+    first, second = (StageCache(tmp_path, Ranks(torch.device("cpu"), rank, 2, "job")) for rank in (0, 1))
     with pytest.raises(InputError), second.failing_together():
         raise InputError
     with pytest.raises(SystemExit):

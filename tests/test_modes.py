@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 from conftest import configure
 
-from cotwise.data.example import Example
+from cotwise.data.example import Example, Message
 from cotwise.data.trials import Reply
 from cotwise.generation.base import Sampling
 from cotwise.generation.modes import ModeRunner
+from cotwise.grading.grader import graded
 
 SUM, PICK = Example("1", "1 + 2?", ("3",), "number"), Example("2", "Sky?", ("B",), "choice", choices=("red", "blue"))
 
@@ -22,14 +25,18 @@ class Script:
             yield index, Reply(10, text, prompt_tokens=100, finish_reason="length" if text.endswith("…") else "stop")
 
 
-def test_wrong_unparsed_and_cut_off_replies_are_told_apart(prompts):
-    replies = ModeRunner(Script("3", "4", "Hmm", "So 3…"), prompts, configure().limits).ask([SUM] * 4, "long")
-    assert [(r.correct, r.parsed, r.cut_off, r.tokens) for r in replies] == [
-        (True, True, False, 10),
-        (False, True, False, 10),
-        (False, False, False, 10),
-        (False, True, True, 10),
-    ]
+def ask(script, examples, mode, *overrides, **options):
+    config = configure(*overrides)
+    runner = ModeRunner(script, config.prompts, config.limits.short, **options)
+    replies = runner.ask([(example, config.all_modes[mode]) for example in examples])
+    return [graded(reply, example) for reply, example in zip(replies, examples, strict=True)]
+
+
+def test_wrong_unparsed_and_cut_off_replies_are_told_apart():
+    replies = ask(Script("3", "4", "Hmm", "So 3…"), [SUM] * 4, "long")
+    assert [reply.correct for reply in replies] == [True, False, False, False]
+    assert [reply.parsed for reply in replies] == [True, True, False, True]
+    assert [reply.cut_off for reply in replies] == [False, False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -42,38 +49,86 @@ def test_wrong_unparsed_and_cut_off_replies_are_told_apart(prompts):
         ("always", "Answer: B…", 1, False),
     ],
 )
-def test_the_extraction_call_is_charged(prompts, extract, first, calls, correct):
+def test_the_extraction_call_is_charged(extract, first, calls, correct):
     script = Script(first, " (B) blue, as…")
-    (reply,) = ModeRunner(script, prompts.model_copy(update={"extract": extract}), configure().limits).ask(
-        [PICK], "long"
-    )
-    assert (reply.tokens, reply.prompt_tokens, reply.correct, reply.text) == (10 * calls, 100 * calls, correct, first)
-    assert [(r.prompt.begun, r.prompt.cue) for r in script.requests[1:]] == [
-        (first, "So the best answer letter choice is")
-    ] * (calls - 1)
+    (reply,) = ask(script, [PICK], "long", f"prompts.extract={extract}")
+    assert (reply.tokens, reply.prompt_tokens) == (10 * calls, 100 * calls)
+    assert reply.correct == correct
+    assert reply.text == first
+    continued = [(request.prompt.begun, request.prompt.cue) for request in script.requests[1:]]
+    assert continued == [(first, "So the best answer letter choice is")] * (calls - 1)
 
 
 @pytest.mark.parametrize(
     ("estimate", "budget"), [("Budget: [[80]]", 80), ("12", 12), ("Budget: [[5000]]", 1024), ("1 + 2 = 3", 50)]
 )
-def test_tale_pays_for_its_estimate_and_has_a_default(prompts, estimate, budget):
+def test_tale_pays_for_its_estimate_and_has_a_default(estimate, budget):
     script = Script(estimate, "3")
-    (reply,) = ModeRunner(script, prompts, configure().limits).ask([SUM], "tale")
+    (reply,) = ask(script, [SUM], "tale")
     assert f"less than {budget} tokens" in script.requests[1].prompt.texts[0]
-    assert (reply.tokens, reply.correct) == (20, True)
+    assert reply.tokens == 20
+    assert reply.correct
 
 
-def test_a_sample_is_seeded_by_the_seed_and_the_question_alone(prompts):
+def test_a_sample_is_seeded_by_the_seed_and_the_question_alone():
     def seeds(seed, examples):
         script = Script("3", "3")
-        ModeRunner(script, prompts, configure().limits, Sampling(temperature=1), seed).ask(examples, "short")
+        ask(script, examples, "short", sampling=Sampling(temperature=1), seed=seed)
         return [request.seed for request in script.requests]
 
     assert seeds(0, [SUM, PICK]) == seeds(0, [PICK, SUM])[::-1]
     assert len({*seeds(0, [SUM, PICK]), *seeds(1, [SUM, PICK])}) == 4
 
 
-def test_a_reasoned_text_reply_that_states_no_answer_is_asked_for_one(prompts):
+def test_a_reasoned_text_reply_that_states_no_answer_is_asked_for_one():
     script = Script("Rain falls there a lot, and it has the fjords.", ": Bergen. It lies on the…")
-    (reply,) = ModeRunner(script, prompts, configure().limits).ask([Example("3", "Which city?", ("Bergen",))], "long")
-    assert (reply.correct, reply.tokens) == (True, 20)
+    (reply,) = ask(script, [Example("3", "Which city?", ("Bergen",))], "long")
+    assert reply.correct
+    assert reply.tokens == 20
+
+
+def test_a_mode_can_begin_its_reply():
+    script = Script(" 3")
+    (reply,) = ask(script, [SUM], "short", "+prompts.modes.short.begin='Answer:'")
+    assert script.requests[0].prompt.cue == "Answer:"
+    assert reply.text == "Answer: 3"
+    assert reply.correct
+
+
+BUDGET = "+prompts.modes.budget={limit: 64, force_answer: true, think: low, request: {verbosity: low}}"
+
+
+@pytest.mark.parametrize(
+    ("first", "text"),
+    [("1 + 2 is…", "1 + 2 is…\nAnswer: 3"), ("<think>\nHm…", "<think>\nHm…\n</think>\n\nAnswer: 3")],
+)
+def test_a_thinking_budget_forces_an_answer_at_its_limit_and_pays_for_it(first, text):
+    script = Script(first, " 3\nAs…")
+    (reply,) = ask(script, [SUM], "budget", BUDGET)
+    thinking, forcing = script.requests
+    assert (thinking.max_tokens, thinking.prompt.think, thinking.parameters) == (64, "low", {"verbosity": "low"})
+    assert (forcing.prompt.begun, forcing.prompt.cue) == (first, "Answer:")
+    assert (reply.tokens, reply.prompt_tokens) == (20, 200)
+    assert reply.text == text
+    assert reply.correct
+    assert not reply.cut_off
+
+
+def test_a_forced_answer_that_is_itself_cut_off_is_no_answer():
+    (reply,) = ask(Script("1 + 2 is…", " 3…"), [SUM], "budget", BUDGET)
+    assert reply.cut_off
+    assert not reply.correct
+
+
+def test_demonstrations_precede_only_the_modes_that_use_them():
+    modes = configure("prompts.shots=2").all_modes
+    assert [len(modes[name].prompt(SUM).messages) for name in ("probe", "short", "long", "draft")] == [1, 1, 5, 7]
+    assert modes["probe"].prompt(SUM).texts == (SUM.question,)
+    assert "45 words" in modes["concise"].prompt(SUM).texts[0]
+
+
+def test_a_system_prompt_comes_first_and_earlier_turns_just_before_the_question():
+    chat = (Message("system", "Be exact."), Message("user", "Hello"), Message("assistant", "Hi"))
+    messages = configure("prompts.shots=1").all_modes["long"].prompt(replace(SUM, messages=chat)).messages
+    assert messages[0] == chat[0]
+    assert messages[3:5] == chat[1:]

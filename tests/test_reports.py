@@ -16,10 +16,9 @@ from tiny import three_kinds, trial, write_jsonl
 from cotwise import Reasoner
 from cotwise.data.trials import Reply, read_trials, write_trials
 from cotwise.errors import InputError
+from cotwise.eval.comparison import compare_routers
+from cotwise.eval.reporting import report_routing
 from cotwise.report.comparison import compare
-from cotwise.report.summary import summarise
-from cotwise.report.verdict import verdict
-from cotwise.routing.contest import hold_contest
 from cotwise.routing.methods import Gain
 from cotwise.serve.bundle import read_router
 
@@ -105,7 +104,11 @@ def in_chromium(page, folder):
     (folder / "page.html").write_text(re.sub("<meta http-equiv[^>]*>", "", page))
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
     words = [chromium, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet), "--dump-dom"]
-    words += [f"--user-data-dir={folder / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    words += [
+        f"--user-data-dir={folder / 'profile'}",
+    ]
+    if os.geteuid() == 0:
+        words.append("--no-sandbox")
     return subprocess.run([*words, (folder / "page.html").as_uri()], capture_output=True, text=True, timeout=120).stdout
 
 
@@ -190,8 +193,8 @@ def test_a_router_without_information_is_rarely_said_to_pay_or_recommended():
         trials = [
             trial(i, short[i] < 0.6, long[i] < 0.6, [-logprobs[i]], ("calibration", "test")[i % 2]) for i in range(300)
         ]
-        report = summarise(hold_contest(trials, Gain(), 50, False, seed), 50, seed)
-        claims += [verdict(report, None, None)["pays"], report["recommended"] not in ("short", "long")]
+        report = report_routing(compare_routers(trials, ("gain", Gain()), 50, False, seed), Gain(), 50, seed)
+        claims += [report.verdict.pays, report.recommended not in ("short", "long")]
     assert sum(claims) <= 1
 
 
@@ -230,3 +233,34 @@ def test_beating_a_control_that_chose_badly_is_no_gain_from_telling_questions_ap
     report = report_of(evaluate(trials, "router.tolerance=0.02"))
     assert report["overall"]["policies"]["gain"]["against_by_set"]["saving_interval"][0] > 0.2
     assert "no gain from telling questions apart" in report["verdict"]["details"][1]
+
+
+def test_a_trials_file_with_texts_and_gold_answers_is_graded(run, tmp_path):
+    def line(index, gold, short, long):
+        return {"id": index, "gold": gold, "short": {"text": short, "tokens": 2}, "long": {"text": long, "tokens": 9}}
+
+    kinds = [
+        ("1200", "1,200 jars", "Answer: 12"),
+        ("Paris", "Lyon", "The answer is Paris."),
+        ("\\sqrt{8}", "2", "\\boxed{2\\sqrt{2}}"),
+    ]
+    rows = [line(index, *kinds[index % 3]) for index in range(12)]
+    trials = read_trials(run(f"trials={write_jsonl(tmp_path / 't.jsonl', rows)}", "router=none") / "trials.jsonl")
+    assert [trial.replies["short"].correct for trial in trials] == [True, False, False] * 4
+    assert [trial.replies["long"].correct for trial in trials] == [False, True, True] * 4
+
+
+def test_a_set_of_labels_gets_its_majority_label_and_macro_f1(evaluate):
+    def labelled(index, split):
+        gold = "spam" if index % 4 == 0 else "ham"
+        replies = {"short": Reply(2, answer="ham", correct=gold == "ham"), "long": Reply(9, answer=gold, correct=True)}
+        return replace(trial(index, True, True, split=split, gold=(gold,), kind="label"), replies=replies)
+
+    folder = evaluate(
+        [labelled(index, split) for split in ("calibration", "test") for index in range(40)], "router=none"
+    )
+    overall = report_of(folder)["overall"]
+    assert overall["majority"] == {"label": "ham", "accuracy": 0.75}
+    assert overall["policies"]["short"]["macro_f1"] == pytest.approx((2 * 0.75 / 1.75 + 0) / 2)
+    assert overall["policies"]["long"]["macro_f1"] == 1
+    assert "macro-F1" in (folder / "report.html").read_text()

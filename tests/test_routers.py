@@ -10,12 +10,12 @@ from tiny import three_kinds, trial
 
 from cotwise.data.trials import Reply
 from cotwise.errors import InputError
-from cotwise.eval.policies import Curve, Outcomes, oracle
+from cotwise.eval.comparison import add_transfer_router, compare_routers
 from cotwise.routing.car import crossing
-from cotwise.routing.contest import enter_vote, hold_contest
-from cotwise.routing.methods import Car, Gain, NoRouter, Quantile, Signature
-from cotwise.routing.router import Router
+from cotwise.routing.methods import Car, Gain, Quantile, Signature
+from cotwise.routing.outcomes import Curve, Outcomes, oracle, outcomes_of
 from cotwise.routing.scorers import perplexity
+from cotwise.routing.threshold_router import ThresholdRouter
 
 CALIBRATION, TEST = three_kinds(300, "calibration"), three_kinds(90, "test")
 
@@ -35,7 +35,7 @@ def test_a_router_fitted_with_end_tokens_refuses_a_reply_without():
     ]
     assert not Car().fit([*ended[1:], CALIBRATION[0]], 0).scorer.with_end
     with pytest.raises(InputError, match="end token"):
-        Car().fit(ended, 0).outcomes(TEST)
+        outcomes_of(Car().fit(ended, 0), TEST)
 
 
 @pytest.mark.parametrize(("right_sd", "wrong_sd"), [(0.1, 1.0), (0.6, 0.1), (0.3, 0.3)])
@@ -65,7 +65,7 @@ def test_car_says_when_it_is_constant_and_then_pays_for_one_reply(right, wrong, 
     trials = [trial(i, i < len(right), True, [-np.log(ppl)]) for i, ppl in enumerate([*right, *wrong])]
     router = Car().fit(trials, 0)
     assert (router.constant, why in router.note) == (constant, True)
-    assert set(router.outcomes(TEST).tokens) == {2 if constant == "short" else 40}
+    assert set(outcomes_of(router, TEST).tokens) == {2 if constant == "short" else 40}
 
 
 def test_the_quantile_is_calibrations():
@@ -73,7 +73,7 @@ def test_the_quantile_is_calibrations():
     assert router.threshold == pytest.approx(
         np.percentile([np.exp(-t.replies["short"].logprobs[0]) for t in CALIBRATION], 75)
     )
-    assert router.outcomes(CALIBRATION).long_share.mean() == 0.25
+    assert outcomes_of(router, CALIBRATION).long_share.mean() == 0.25
 
 
 def test_gain_learns_that_confidence_means_one_thing_for_numbers_and_another_for_words():
@@ -84,15 +84,15 @@ def test_gain_learns_that_confidence_means_one_thing_for_numbers_and_another_for
 
     trials = list(map(mixed, range(200)))
     router = Gain().fit(trials, 0)
-    assert Router.model_validate_json(router.model_dump_json()).outcomes(trials).accuracy.mean() == 1
-    assert Gain().fit(trials[:80], 0).outcomes(trials).accuracy.mean() < 0.8  # too few of each kind
+    assert outcomes_of(ThresholdRouter.model_validate_json(router.model_dump_json()), trials).accuracy.mean() == 1
+    assert outcomes_of(Gain().fit(trials[:80], 0), trials).accuracy.mean() < 0.8  # too few of each kind
     with pytest.raises(InputError, match="reads `answer`"):
-        router.outcomes(TEST)
+        outcomes_of(router, TEST)
 
 
 def test_gain_reasons_where_that_fixes_the_answer_and_car_wherever_it_is_wrong():
-    assert figures(Gain().fit(CALIBRATION, 0).outcomes(TEST)) == (2 / 3, 2 + 40 / 3, 1 / 3)
-    assert figures(Car().fit(CALIBRATION, 0).outcomes(TEST)) == (2 / 3, 2 + 80 / 3, 2 / 3)
+    assert figures(outcomes_of(Gain().fit(CALIBRATION, 0), TEST)) == (2 / 3, 2 + 40 / 3, 1 / 3)
+    assert figures(outcomes_of(Car().fit(CALIBRATION, 0), TEST)) == (2 / 3, 2 + 80 / 3, 2 / 3)
 
 
 @pytest.mark.parametrize(
@@ -107,13 +107,13 @@ def test_gain_is_constant_where_one_mode_will_do(short, long, constant):
 def test_a_router_fits_on_any_size_and_survives_json(method, size):
     router = method.fit(CALIBRATION[:size], 0)
     np.testing.assert_array_equal(
-        Router.model_validate_json(router.model_dump_json()).outcomes(TEST), router.outcomes(TEST)
+        outcomes_of(ThresholdRouter.model_validate_json(router.model_dump_json()), TEST), outcomes_of(router, TEST)
     )
 
 
 @pytest.mark.parametrize(("budget", "accuracy"), [(1, 1 / 3), (2 + 40 / 6, 1 / 2), (100, 2 / 3)])
 def test_a_budget_buys_the_best_accuracy_within_it(budget, accuracy):
-    outcomes = Gain(budget=budget).fit(CALIBRATION, 0).outcomes(CALIBRATION)
+    outcomes = outcomes_of(Gain(budget=budget).fit(CALIBRATION, 0), CALIBRATION)
     assert outcomes.accuracy.mean() == pytest.approx(accuracy, abs=0.02)
     assert outcomes.tokens.mean() <= max(2, min(budget, 2 + 40 / 3)) + 0.6
 
@@ -126,14 +126,14 @@ def test_dynamic_cot_is_scikit_learns_regression_on_questions_with_one_right_mod
     assert router.scorer.score([t.replies["probe"] for t in decisive]) == pytest.approx(expected, abs=1e-4)
     assert "Only 150" in router.note
     assert router.reasons([Reply(1, logprobs=[-1.0])]).tolist() == [True]  # undefined: the majority label
-    outcomes = router.outcomes(TEST)
+    outcomes = outcomes_of(router, TEST)
     assert (outcomes.tokens - outcomes.tokens_without_probe).tolist() == [10] * 90
     assert set(outcomes.tokens_without_probe) == {2, 40}
 
 
 def test_dynamic_cot_with_one_class_is_constant():
     router = Signature().fit([t for t in CALIBRATION if not t.replies["short"].correct], 0)
-    assert (router.constant, set(router.outcomes(TEST).tokens)) == ("long", {40})
+    assert (router.constant, set(outcomes_of(router, TEST).tokens)) == ("long", {40})
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.booleans()), min_size=1, max_size=20))
@@ -159,14 +159,17 @@ def test_oracle_and_area_by_hand():
 
 def test_no_router_sees_test_labels():
     flipped = [replace(t, replies=t.replies | {"long": Reply(40, correct=not t.replies["long"].correct)}) for t in TEST]
-    first, second = (hold_contest([*CALIBRATION, *test], Gain(), 50, False, 0) for test in (TEST, flipped))
+    first, second = (compare_routers([*CALIBRATION, *test], ("gain", Gain()), 50, False, 0) for test in (TEST, flipped))
     assert (first.fitted, first.recommended) == (second.fitted, second.recommended)
     assert set(first.fitted) == {"car", "quantile", "signature", "gain"}
 
 
 def test_only_car_with_fit_on_train_sees_the_train_trials():
     trials = [*(trial(index, True, True, split="train") for index in range(9)), *CALIBRATION, *TEST]
-    constants = [hold_contest(trials, Car(fit_on=on), 50, False, 0).router.constant for on in ("train", "calibration")]
+    constants = [
+        compare_routers(trials, ("car", Car(fit_on=on)), 50, False, 0).router.constant
+        for on in ("train", "calibration")
+    ]
     assert constants == ["short", None]
 
 
@@ -176,9 +179,12 @@ def test_per_benchmark_fits_apart_and_still_gives_one_pooled_router():
         for split in ("calibration", "test")
         for i in range(9)
     ]
-    contest = hold_contest([*CALIBRATION, *other, *TEST], Signature(), 50, True, 0)
-    assert {name: router.constant for name, router in contest.fitted["signature"].items()} == {"c": "short", "b": None}
-    assert contest.router == contest.fitted["signature_pooled"][""]
+    comparison = compare_routers([*CALIBRATION, *other, *TEST], ("signature", Signature()), 50, True, 0)
+    assert {name: router.constant for name, router in comparison.fitted["signature"].items()} == {
+        "c": "short",
+        "b": None,
+    }
+    assert comparison.router == comparison.fitted["signature_pooled"]["all"]
 
 
 def test_the_vote_averages_probabilities_by_question_id_and_pays_for_the_probes():
@@ -192,15 +198,72 @@ def test_the_vote_averages_probabilities_by_question_id_and_pays_for_the_probes(
         "one": [*CALIBRATION, *TEST],
         "two": [*three_kinds(60, "calibration", 1), *three_kinds(90, "test", 1)[::-1]],
     }
-    contest = hold_contest(closed, NoRouter(), 50, True, 0)
-    enter_vote(contest, voters, Signature(), 0)
+    comparison = compare_routers(closed, None, 50, True, 0)
+    comparison = add_transfer_router(comparison, voters, Signature(), 0)
     own = [
         Signature()
         .fit(trials[:-90], 0)
         .scorer.score([t.replies["probe"] for t in sorted(trials[-90:], key=lambda t: int(t.id[4:]))])
         for trials in voters.values()
     ]
-    assert contest.routed["transfer"].scores == pytest.approx(np.mean(own, axis=0))
-    assert figures(contest.routed["transfer"].outcomes) == (2 / 3, 2 * 20 + (2 + 2 + 40) / 3, 1 / 3)
+    assert comparison.routed["transfer"].sweep.scores == pytest.approx(np.mean(own, axis=0))
+    assert figures(comparison.routed["transfer"].outcomes) == (2 / 3, 2 * 20 + (2 + 2 + 40) / 3, 1 / 3)
     with pytest.raises(InputError, match="has no test trial"):
-        enter_vote(contest, {"one": [*CALIBRATION, *TEST[1:]]}, Signature(), 0)
+        add_transfer_router(comparison, {"one": [*CALIBRATION, *TEST[1:]]}, Signature(), 0)
+
+
+class Scripted:
+    """Asks every question in these modes, and keeps what it was shown."""
+
+    def __init__(self, *modes):
+        self.modes, self.shown = modes, []
+
+    def next_modes(self, states):
+        self.shown += [reply for state in states for reply in state.replies.values()]
+        return [(*self.modes, None)[len(state.replies)] for state in states]
+
+
+def test_a_policy_pays_for_every_reply_that_it_asks_for_and_answers_with_the_last():
+    outcomes = outcomes_of(Scripted("long", "probe", "short"), TEST)
+    assert set(outcomes.tokens) == {40 + 20 + 2}
+    assert set(outcomes.tokens_without_probe) == {40 + 2}
+    assert outcomes.accuracy.tolist() == [trial.replies["short"].correct for trial in TEST]
+
+
+def test_a_router_is_never_shown_a_grade():
+    router = Scripted("short", "long")
+    outcomes_of(router, TEST)
+    assert {reply.correct for reply in router.shown} == {None}
+
+
+@pytest.mark.parametrize(
+    ("modes", "message"),
+    [((), "stopped without"), (("probe",), "stopped without"), (("short", "short"), "twice"), (("draft",), "`modes`")],
+)
+def test_a_router_that_cannot_be_followed_is_named(modes, message):
+    with pytest.raises(InputError, match=message):
+        outcomes_of(Scripted(*modes), TEST)
+
+
+@pytest.mark.parametrize(("field", "left_out"), [("end_logprob", "quantile"), ("prompt_tokens", "gain")])
+def test_a_router_that_was_not_chosen_is_left_out_where_a_test_reply_lacks_what_it_reads(field, left_out):
+    def with_field(trials):
+        value = {"end_logprob": -0.5, "prompt_tokens": 9}[field]
+        return [
+            replace(t, replies=t.replies | {"short": replace(t.replies["short"], **{field: value})}) for t in trials
+        ]
+
+    trials = [*with_field(CALIBRATION), *with_field(TEST[1:]), TEST[0]]
+    comparison = compare_routers(trials, None, 50, False, 0)
+    assert left_out not in comparison.routed
+    assert "signature" in comparison.routed
+    assert any(note.startswith(f"The router {left_out} is left out") for note in comparison.notes)
+    with pytest.raises(InputError):
+        compare_routers(trials, (left_out, {"quantile": Quantile, "gain": Gain}[left_out]()), 50, False, 0)
+
+
+@pytest.mark.parametrize("name", ["oracle", "random", "gain", "car_pooled"])
+def test_a_mode_cannot_take_the_name_of_a_control_or_a_router(name):
+    trials = [replace(t, replies=t.replies | {name: t.replies["long"]}) for t in (*CALIBRATION, *TEST)]
+    with pytest.raises(InputError, match=f"A mode is named '{name}'"):
+        compare_routers(trials, None, 50, False, 0)

@@ -165,9 +165,8 @@ def test_in_front_of_a_server_it_streams_stops_and_survives_a_failure():
         asked = body["messages"][0]["content"]
         if "broken" in asked:
             return refusal(400, "secret place")
-        return completion(
-            "3", ["", "3", ""] if "directly" in asked else ["so "] * (900 if "long" in asked else 3) + ["3", ""]
-        )
+        tokens = ["", "3", ""] if "directly" in asked else ["so "] * (900 if "long" in asked else 3) + ["3", ""]
+        return completion("".join(tokens), tokens)
 
     with serving(respond) as upstream, running(Reasoner.load(STORED, base_url=upstream.url)) as client:
         reply = ask(client, "Why?")

@@ -9,8 +9,9 @@ from scipy import stats
 
 from cotwise.data.trials import Reply
 from cotwise.eval import z_test
-from cotwise.eval.signature import indicators, predicts, signature, spearman
+from cotwise.eval.indicators import indicators, predicts
 from cotwise.eval.significance import bootstrap_means, holm, mcnemar, paired_interval
+from cotwise.routing.signature import signature, spearman
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +14,8 @@ from cotwise import Reasoner
 from cotwise.data.questions import Layout, read_examples
 from cotwise.data.tables import read_rows
 from cotwise.distill.export import with_kept_chains
+from cotwise.eval.report import read_report
+from cotwise.grading.answers import reasoning_of
 from cotwise.report.comparison import compare
 
 pytestmark = pytest.mark.parametrize(
@@ -34,6 +35,19 @@ def test_a_stored_report_can_be_compared(stored, tmp_path):
     assert row["accuracy"]["mean"] == report_of(stored)["overall"]["policies"]["short"]["accuracy"]
 
 
+@pytest.mark.parametrize("place", [".", "lora/run"])
+def test_a_stored_report_opens_whole(stored, place):
+    assert read_report(stored / place).stored() == report_of(stored / place)
+
+
+def test_a_stored_runs_trials_open_whole_and_give_its_figures(stored, run):
+    folder = run(f"trials={stored / 'lora/run/trials.jsonl'}", "window=6")
+    assert lines(folder / "trials.jsonl") == lines(stored / "lora/run/trials.jsonl")
+    then, now = (report_of(one)["overall"]["policies"] for one in (stored / "lora/run", folder))
+    for name in ("short", "long", "oracle", "car", "quantile", "signature"):
+        assert (now[name]["accuracy"], now[name]["tokens"]) == (then[name]["accuracy"], then[name]["tokens"])
+
+
 def test_a_stored_bundle_routes(stored):
     for tokens, mode in ((["3", ""], "short"), (["", "3", ""], "long")):
         with serving(lambda _, tokens=tokens: completion("3", tokens)) as server:
@@ -46,8 +60,13 @@ def test_stored_chains_are_a_question_file_and_give_their_rationales(stored):
         replace(example, rationale=None)
         for _, example in read_examples(read_rows(path, "question"), Layout(), "", True)
     ]
-    taught = with_kept_chains(bare, path, Counter())
-    assert [example.rationale for example in taught] == ["3 + 4 = 7", "It is 4", None, "It is 4"]
+    taught = with_kept_chains(bare, path)
+    assert [example.rationale and reasoning_of(example.rationale) for example in taught] == [
+        "3 + 4 = 7",
+        "It is 4",
+        None,
+        "It is 4",
+    ]
 
 
 def test_a_stored_lora_bundle_answers_as_it_did(stored):

@@ -3,6 +3,7 @@
 defaults:
   - car_mawps
   - override /data: [mawps, commonsenseqa]
+  - override /router: gain_18_tokens
 name: car_mixed
 data:
   sets: {commonsenseqa: {options: {chain_share: 0.4}}}
@@ -11,5 +12,4 @@ data:
   max_test: 423
 modes: [probe, short, long]
 limits: {long: 128}
-router: {budget: 18} # a third below always reasoning, on calibration
 prompts: {extract: never}

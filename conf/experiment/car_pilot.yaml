@@ -10,3 +10,4 @@ limits: {short: 128}
 data:
   ocr: true
   out_of_domain: [infovqa, visualmrc, sroie, poie] # the paper names the first and the last
+trainer: {devices: auto}

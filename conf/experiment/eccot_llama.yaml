@@ -9,3 +9,4 @@ name: eccot_llama
 distill: {use_given: false, samples: 1}
 finetune: {batch_size: 8}
 optimizer: {lr: 5.0e-5, warmup: 0.0}
+trainer: {devices: auto}

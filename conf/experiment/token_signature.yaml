@@ -24,3 +24,4 @@ finetune: {method: none}
 per_benchmark: true
 data:
   pooled: [multiarith, folio, strategyqa] # the paper evaluates on all their splits
+trainer: {devices: auto}

@@ -1,1 +1,4 @@
+_target_: lightning.pytorch.loggers.CSVLogger
 name: csv
+version: ""
+flush_logs_every_n_steps: 1

@@ -1,3 +1,4 @@
+_target_: lightning.pytorch.loggers.WandbLogger
 name: wandb
-project: cotwise
-entity: null
+project: cotwise # The W&B project
+entity: null # Its team

@@ -1,19 +1,23 @@
-# CAR's two instructions, and the baselines' prompts. `{n}` stands for a limit.
-short: Please directly output the answer
-long: Please output the reasoning process before outputting the answer
-shots: 0
-extraction:
+# CAR's two instructions, and the baselines' prompts. An instruction follows the question, and `{n}` stands for a limit.
+system: null # A system prompt, for every row and request without one of its own
+short: Please directly output the answer # The short mode's instruction; or one for each kind of answer
+long: Please output the reasoning process before outputting the answer # The long mode's
+shots: 0 # Demonstrations before a long question, up to 3
+modes: {} # Changes to a mode, and new modes: see [Modes](evaluation.md#modes)
+untuned_short: # How a local model that was not fine-tuned is asked in the short mode
+  begin: "Answer:"
+  shots: 2
+extraction: # The words that a reasoned reply is continued with, to get its answer
   choice: So the best answer letter choice is
   text: So, in as few words as possible, the answer is
-extract: unstated
-tale_estimate: "Estimate how few tokens a complete, reasoned answer needs. Reply only as: Budget: [[number]]"
-tale: Let's think step by step and use less than {n} tokens.
-tale_default: 50
-draft: "Think step by step, but keep each step to five words at most. End with the line Answer: <answer>"
-concise: Let's think step by step and limit the answer length to {n} words.
-concise_words: 45
-# For few-shot reasoning and Chain of Draft. Model-written for cotwise, and taken from no benchmark.
-demonstrations:
+extract: unstated # When a reasoned reply gets that call: also `always` (for choices) or `never`
+tale_estimate: "Estimate how few tokens a complete, reasoned answer needs. Reply only as: Budget: [[number]]" # TALE's first call
+tale: Let's think step by step and use less than {n} tokens. # Its second
+tale_default: 50 # Its budget, where the estimate cannot be read
+draft: "Think step by step, but keep each step to five words at most. End with the line Answer: <answer>" # Chain of Draft
+concise: Let's think step by step and limit the answer length to {n} words. # Concise Thoughts
+concise_words: 45 # Its limit
+demonstrations: # For few-shot prompts, by kind. Model-written for cotwise, and taken from no benchmark
   number:
     - question: A ferry carries 14 cars a trip. It makes 3 full trips and one with 5 cars. How many cars cross?
       rationale: The full trips carry 3 * 14 = 42 cars. With the last trip that is 42 + 5 = 47.

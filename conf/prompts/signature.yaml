@@ -13,3 +13,4 @@ short:
     Write the answer in the following format: 'Answer: <Your Answer>'
 long: Let's think step by step.
 extract: always
+untuned_short: null

@@ -1,16 +1,17 @@
 # @package _global_
 distill:
-  method: none
-  student: true
-  short_targets: true
-  use_given: true
-  samples: 1
-  temperature: 0.6
-  seed: 0
-  references: 200
-  rounds: 2
-  encoder: sentence-transformers/all-MiniLM-L6-v2
-  prompts:
+  method: none # `eccot`, or a baseline or ablation. With a teacher, `none` becomes `rationales`, which writes the missing ones
+  filters: null # A list of `_target_`s, in place of the method's own filters
+  student: true # False stops after the filters
+  short_targets: true # False trains the long mode alone
+  use_given: true # A row's `rationale` is its chain
+  samples: 1 # The teacher's chains for a question
+  temperature: 0.6 # Of those samples
+  seed: 0 # Of topics and samples, so that another `seed` pays for no new ones
+  references: 200 # Test questions whose chains are compared with the teacher's
+  rounds: 2 # Of `self_knowledge`
+  encoder: sentence-transformers/all-MiniLM-L6-v2 # The default sentence encoder
+  prompts: # What the teacher is told; see conf/settings/distill.yaml
     explain: |-
       These words mark one topic in a set of questions: {words}.
       Typical questions:
@@ -27,28 +28,28 @@ distill:
       starts with "Answer:".
 
 topics:
-  count: 50
-  words: 10
-  encoder: ${distill.encoder}
-  vocabulary: 5000
-  mrf_weight: 10.0
-  steps: 150
+  count: 50 # 0 fits none
+  words: 10 # That stand for a topic
+  encoder: ${distill.encoder} # The pretrained encoder that it starts from
+  vocabulary: 5000 # The most words
+  mrf_weight: 10.0 # The paper's λ
+  steps: 150 # Of 256 questions each
 
 csbert:
-  encoder: ${distill.encoder}
-  epochs: 1
-  max_steps: 50
-  batch_size: 16
-  lr: 5.0e-5
-  margin: 0.5
-  folds: 2
+  encoder: ${distill.encoder} # The pretrained encoder that it starts from
+  epochs: 1 # In each fold. 0 leaves the encoder untrained
+  max_steps: 50 # In each fold
+  batch_size: 16 # True triples a step, each with its false ones
+  lr: 5.0e-5 # AdamW's peak rate
+  margin: 0.5 # The cosine distance at which a false triple costs nothing
+  folds: 2 # 1 scores chains with the encoder that trained on them
 
 rank:
-  score: combined
-  keep: 0.8
-  drop_top: 0.0
-  unit: chains
-  weights: # docs/distillation.md says where they come from
+  score: combined # Or `coefficient`, the paper's plain score
+  keep: 0.8 # The share kept, of the chains that pass the answer check
+  drop_top: 0.0 # The share cut from the top, as in the paper's figure
+  unit: chains # Or `steps`
+  weights: # Of each signal in the combined score; see [the filter](distillation.md#the-filter)
     coefficient: 0.2
     agreement: 4.8
     rival: -1.6

@@ -1,11 +1,14 @@
 """A chain of thought, from a teacher or from the user's file."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from .example import Example
 
+KEPT = "kept"
 # A line break, or the space after a sentence. "1." opens a list's item and ends nothing.
 _BREAK = re.compile(r"\s*\n\s*|(?<=[.!?])(?<!^\d\.)(?<!\bMr\.)(?<!\bMrs\.)(?<!\b[MD][sr]\.) +(?=[A-Z\d$])", re.M)
 
@@ -19,6 +22,24 @@ class Chain:
     answer: str | None  # the chain's own, whatever the gold one is
     fault: str | None = None  # why this reply is no chain at all
     logprob: float | None = None  # the mean over its tokens, where the teacher gave them
+    step_nll: tuple[float, ...] = ()  # each step's mean negative log-probability, for a question's first chain
+    rejected: str | None = None  # why a filter left it out
+    score: float | None = None
+    signals: Mapping[str, float] = field(default_factory=dict, compare=False)  # what the score was made of
+    encoder: Path | None = None  # the CSBert that scored it, if one was trained
+
+    @property
+    def reason(self) -> str:
+        """`KEPT`, or why it is not."""
+        return self.fault or self.rejected or KEPT
+
+    @property
+    def kept(self) -> bool:
+        return not (self.fault or self.rejected)
+
+    def reject(self, reason: str) -> "Chain":
+        """One that is rejected already keeps its first reason."""
+        return replace(self, rejected=reason) if self.kept else self
 
     @property
     def key(self) -> tuple[str, str]:

@@ -107,6 +107,13 @@ class Prompts(Settings):
             raise ValueError(f"shots={shots}, but there are {most} demonstrations a kind; lower it or add some")
         return self
 
+    def for_untuned_model(self) -> "Prompts":
+        """With the short mode as `untuned_short` says, unless `modes` has settings of its own for it."""
+        own = self.modes[SHORT].model_dump(exclude_none=True) if SHORT in self.modes else {}
+        if not self.untuned_short:
+            return self
+        return self.model_copy(update={"modes": self.modes | {SHORT: self.untuned_short.model_copy(update=own)}})
+
 
 def build_modes(prompts: Prompts, limits: Limits) -> dict[str, Mode]:
     """Every mode that the settings define, by name."""

@@ -47,7 +47,7 @@ class Prompt:
 
 def question_text(example: Example, instruction: str = "") -> str:
     """The question as a model sees it."""
-    options = "".join(f"\n({letter}) {choice}" for letter, choice in example.options.items())
+    options = example.option_lines or "".join(f"\n({letter}) {choice}" for letter, choice in example.options.items())
     context = (example.context or "")[: example.shown]
     return "\n\n".join(filter(None, (context, example.question + options, instruction)))
 

@@ -76,16 +76,19 @@ def encode(
     for target in targets:
         pairs = []
         if target.answer is not None:
-            prompt, reply = chat.prompt(short.prompt(target.example)), chat.reply(target.answer)
+            prompt, reply = chat.prompt(short.prompt(target.example)), chat.reply(target.answer, begin=short.begin)
             if len(reply) > min(short.limit, window - len(prompt)):
                 counts["train rows dropped: answer longer than limits.short"] += 1
                 continue
             pairs.append((prompt, reply))
         prompt = chat.prompt(long.prompt(target.example)) if target.chains else []
-        replies = [chat.reply(answer, rationale) for rationale, answer in target.chains]
+        replies = [
+            chat.reply(answer, rationale, begin=long.begin, think=long.think) for rationale, answer in target.chains
+        ]
         fitting = [(prompt, reply) for reply in replies if len(reply) <= min(long.limit, window - len(prompt))]
         counts[TOO_LONG] += len(replies) - len(fitting)
-        counts["train rows without a rationale, which train the short mode only"] += bool(pairs) and not fitting
+        if pairs and not fitting:
+            counts["train rows without a rationale, which train the short mode only"] += 1
         pairs += fitting
         for start in range(0, len(pairs), _MOST_BRANCHES):
             trees.append(Tree.of(pairs[start : start + _MOST_BRANCHES], target.example.image))

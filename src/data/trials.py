@@ -1,7 +1,6 @@
 """Replies and trials, and the JSONL file that holds them."""
 
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -14,10 +13,17 @@ from ..errors import InputError
 from ..grouping import grouped
 from ..settings import explain
 from ..storage import atomic
+from .kinds import Kind
+from .modes import LONG, PROBE, SHORT
 from .splits import group_split
 from .tables import open_text
 
 FORMAT = 1
+
+
+def is_probe(mode: str) -> bool:
+    """The model's own probe, or a voter's. It is read for its log-probabilities, and answers nothing."""
+    return mode == PROBE or mode.startswith(f"{PROBE} of ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +49,9 @@ class Reply:
         """A server refused the question, or sent nothing. Such a reply is never cached, and is no answer."""
         return self.finish_reason in ("refused", "empty")
 
+    def ungraded(self) -> "Reply":
+        return replace(self, correct=None, score=None)
+
     def to_dict(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         values["logprobs"] = None if self.logprobs is None else list(self.logprobs)
@@ -58,6 +67,8 @@ class Trial:
     group: str | None = None
     question: str | None = None
     gold: tuple[str, ...] = ()
+    kind: Kind | None = None  # of the gold answer
+    choices: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[str, str]:
@@ -111,6 +122,8 @@ class _TrialLine(BaseModel):
     group: str | None = None
     question: str | None = None
     gold: tuple[str, ...] | str = ()
+    kind: Kind | None = None
+    choices: tuple[str, ...] = ()
     replies: dict[str, _ReplyLine] = Field(min_length=1)
 
     @field_validator("split", mode="before")
@@ -129,11 +142,31 @@ def _parse(line: str, benchmark: str) -> Trial:
     }
     # Any other object, such as a logger's own metadata, is no reply.
     marks = {"correct", "logprobs", "tokens"}
-    replies = {key: value for key, value in replies.items() if key in ("probe", "short", "long") or marks & set(value)}
+    replies = {key: value for key, value in replies.items() if key in (PROBE, SHORT, LONG) or marks & set(value)}
     read = _TrialLine.model_validate({**row, "replies": replies})
     gold = (read.gold,) if isinstance(read.gold, str) else read.gold
     modes = {mode: reply.reply() for mode, reply in read.replies.items()}
-    return Trial(read.id, modes, read.split, read.benchmark or benchmark, read.group, read.question, gold)
+    return Trial(
+        read.id,
+        modes,
+        read.split,
+        read.benchmark or benchmark,
+        read.group,
+        read.question,
+        gold,
+        read.kind,
+        read.choices,
+    )
+
+
+def _check_complete(trial: Trial) -> None:
+    for mode, reply in trial.replies.items():
+        gradable = reply.text is not None and trial.gold
+        if mode != PROBE and reply.correct is None and not gradable:
+            raise ValueError(f"the {mode} reply needs `correct`: true or false, or its `text` and the trial's `gold`")
+    lacks = {SHORT, LONG} - trial.replies.keys()
+    if trial.split != "train" and lacks and set(trial.replies) != {PROBE}:
+        raise ValueError(f"there is no {min(lacks)} reply; give both short and long, or only a probe")
 
 
 def read_trials(path: Path) -> list[Trial]:
@@ -147,12 +180,7 @@ def read_trials(path: Path) -> list[Trial]:
                 trial = _parse(line, path.stem)
                 if (first := seen.setdefault(trial.key, number)) != number:
                     raise ValueError(f"the id {trial.id!r} is on line {first} too; give each question one line")
-                for mode, reply in trial.replies.items():
-                    if mode != "probe" and reply.correct is None:
-                        raise ValueError(f"the {mode} reply needs `correct`: true or false")
-                lacks = {"short", "long"} - trial.replies.keys()
-                if trial.split != "train" and lacks and set(trial.replies) != {"probe"}:
-                    raise ValueError(f"there is no {min(lacks)} reply; give both short and long, or only a probe")
+                _check_complete(trial)
             except ValueError as error:
                 problem = explain(error).replace("replies.", "") if isinstance(error, ValidationError) else error
                 raise InputError(f"{path}, line {number}: {problem}. The format is in docs/formats.md.") from None
@@ -160,10 +188,21 @@ def read_trials(path: Path) -> list[Trial]:
     return trials
 
 
+def trials_path(name: str) -> Path | None:
+    """The trials file that `name` is, or that its run folder holds. None if it is neither, such as a model."""
+    path = Path(name).expanduser()
+    if path.suffix == ".jsonl":
+        return path
+    return path / "trials.jsonl" if (path / "trials.jsonl").is_file() else None
+
+
 def write_trials(path: Path, trials: Iterable[Trial]) -> None:
     with atomic(path) as file:
         for trial in trials:
-            known = {name: getattr(trial, name) for name in ("split", "benchmark", "group", "question", "gold")}
+            known = {
+                name: getattr(trial, name)
+                for name in ("split", "benchmark", "group", "question", "gold", "kind", "choices")
+            }
             row = {"format": FORMAT, "id": trial.id} | {name: value for name, value in known.items() if value}
             file.write(to_json(row | {mode: reply.to_dict() for mode, reply in trial.replies.items()}) + b"\n")
 
@@ -172,27 +211,23 @@ def by_benchmark(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
     return grouped(trials, lambda trial: trial.benchmark)
 
 
-def assign_splits(trials: Sequence[Trial], share: float, seed: int, counts: Counter[str]) -> list[Trial]:
+def assign_splits(trials: Sequence[Trial], share: float, seed: int) -> list[Trial]:
     """Trials without a split are test trials; a benchmark without calibration trials gives up a share of those.
 
     A calibration trial whose group or question is also tested is left out.
     """
-    calibrated = any(trial.split == "calibration" for trial in trials)
-    carved: set[str] = set()
+    some_calibrate = any(trial.split == "calibration" for trial in trials)
+    # Where other benchmarks calibrate, one that is marked as test is meant to stay whole.
+    may_calibrate = (None,) if some_calibrate else (None, "test")
+    calibrating: set[str] = set()
     for part in by_benchmark(trials).values():
         if not any(trial.split == "calibration" for trial in part):
-            # Where other benchmarks calibrate, one that is marked as test is meant to stay whole.
-            pool = [t for t in part if "short" in t.replies and (not t.split or (t.split == "test" and not calibrated))]
-            carved.update(
-                trial.unit for trial in group_split(pool, share * len(pool), lambda trial: trial.unit, seed)[0]
-            )
-    assigned = [
-        trial
-        if trial.split == "train"
-        else replace(trial, split="calibration" if trial.unit in carved else trial.split or "test")
-        for trial in trials
-    ]
+            pool = [trial for trial in part if SHORT in trial.replies and trial.split in may_calibrate]
+            chosen, _ = group_split(pool, share * len(pool), lambda trial: trial.unit, seed)
+            calibrating.update(trial.unit for trial in chosen)
+    assigned = []
+    for trial in trials:
+        calibrates = trial.split != "train" and trial.unit in calibrating
+        assigned.append(replace(trial, split="calibration" if calibrates else trial.split or "test"))
     tested = {mark for trial in assigned if trial.split == "test" for mark in (trial.unit, trial.question) if mark}
-    kept = [trial for trial in assigned if trial.split != "calibration" or not {trial.unit, trial.question} & tested]
-    counts["calibration rows dropped: their group or question is in the test split"] += len(assigned) - len(kept)
-    return kept
+    return [trial for trial in assigned if trial.split != "calibration" or not {trial.unit, trial.question} & tested]

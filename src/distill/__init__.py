@@ -1,1 +1,1 @@
-"""ECCoT: teacher prompts, chain strategies and the rank filter."""
+"""ECCoT: topics, the teacher's chains, the filters, and the student's training set."""

@@ -1,7 +1,6 @@
 """Write every chain with its fate, and the kept ones as chat JSONL; read them back as rationales."""
 
-import math
-from collections import Counter
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,70 +8,89 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from ..data.example import Example
+from ..data.chains import Chain
+from ..data.example import Example, Message
 from ..data.modes import Mode
 from ..data.prompts import conclusion
 from ..data.tables import read_rows
 from ..errors import InputError
-from ..grading.answers import reasoning_of
 from ..storage import atomic, write_json
-from .checking import OTHER_ANSWER, is_right
-from .rank import KEPT, Ranking
+from .checking import is_right
 from .reading import spelt_out
+from .topics import Topics
 
 FORMAT = 1
-FILES = ("chains.jsonl", "kept.jsonl", "dataset_info.json")
+FILES = ("chains.jsonl", "kept.jsonl", "dataset_info.json", "csbert")
+_MARKED = "messages_with_image_marks"
 _LLAMA_FACTORY = {
     "file_name": "kept.jsonl",
     "formatting": "sharegpt",
-    "tags": {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"},
+    "tags": {
+        "role_tag": "role",
+        "content_tag": "content",
+        "user_tag": "user",
+        "assistant_tag": "assistant",
+        "system_tag": "system",
+    },
 }
 
 
-def write_chains(folder: Path, ranking: Ranking, topics: Mapping[tuple[str, str], int], long: Mode) -> None:
-    """chains.jsonl is a question file too: its `rationale` ends in the chain's own answer."""
+def write_chains(folder: Path, chains: Sequence[Chain], topics: Topics | None, long: Mode) -> None:
     with atomic(folder / "chains.jsonl") as file:
-        for place, (chain, reason) in enumerate(zip(ranking.chains, ranking.reasons, strict=True)):
-            example = chain.example
-            signals = {name: float(values[place]) for name, values in ranking.signals.items()}
-            row = {
-                "format": FORMAT,
-                "id": chain.id,
-                "sample": chain.sample,
-                "score": None if ranking.scores is None else float(ranking.scores[place]),
-                "kept": reason == KEPT,
-                "reason": reason,
-                "identity": example.identity,
-                "benchmark": example.benchmark,
-                "topic": topics.get(chain.key),
-                "question": example.question,
-                **{name: getattr(example, name) for name in ("choices", "context", "group") if getattr(example, name)},
-                **({"image": str(example.image.file)} if example.image else {}),
-                "answer": example.answers,
-                "draft" if chain.fault else "rationale": _reply(chain.text, chain.answer),
-                "chain_answer": chain.answer,
-                "signals": {name: round(value, 4) for name, value in signals.items() if not math.isnan(value)},
-            }
-            file.write(to_json(row) + b"\n")
-    plain = replace(long, shots=0)
-    pictured = any(chain.example.image for chain in ranking.kept)
+        for chain in chains:
+            file.write(to_json(_chain_row(chain, topics.of.get(chain.key) if topics else None)) + b"\n")
+    _write_kept(folder, [chain for chain in chains if chain.kept], replace(long, shots=0))
+    for number, encoder in enumerate(dict.fromkeys(chain.encoder for chain in chains if chain.encoder)):
+        shutil.copytree(encoder, folder / "csbert" / str(number), dirs_exist_ok=True)
+
+
+def _chain_row(chain: Chain, topic: int | None) -> dict[str, Any]:
+    """A row of a question file too: its `rationale` ends in the chain's own answer."""
+    example = chain.example
+    row: dict[str, Any] = {
+        "format": FORMAT,
+        "id": chain.id,
+        "sample": chain.sample,
+        "score": chain.score,
+        "kept": chain.kept,
+        "reason": chain.reason,
+        "identity": example.identity,
+        "benchmark": example.benchmark,
+        "topic": topic,
+        "question": [*example.messages, Message("user", example.question)] if example.messages else example.question,
+        **{name: getattr(example, name) for name in ("choices", "context", "group") if getattr(example, name)},
+    }
+    if example.image:
+        row["image"] = str(example.image.file)
+    return row | {
+        "answer": example.answers,
+        "draft" if chain.fault else "rationale": _reply(chain.text, chain.answer),
+        "chain_answer": chain.answer,
+        "signals": {name: round(value, 4) for name, value in chain.signals.items()},
+    }
+
+
+def _write_kept(folder: Path, chains: Sequence[Chain], long: Mode) -> None:
+    """With images, the two trainers want other marks: TRL adds its own, and LLaMA-Factory needs `<image>`."""
+    has_images = any(chain.example.image for chain in chains)
     with atomic(folder / "kept.jsonl") as file:
-        for chain in ranking.kept:
-            image, asked = chain.example.image, plain.prompt(chain.example).texts[-1]
+        for chain in chains:
+            image, prompt = chain.example.image, long.prompt(chain.example)
             reply = _reply(chain.text, spelt_out(chain.example, chain.answer or ""))
-            talk = {
-                "messages": [
-                    {"role": "user", "content": "<image>" * bool(image) + asked},
-                    {"role": "assistant", "content": reply},
-                ]
-            }
-            file.write(to_json(talk | ({"images": [str(image.file)] if image else []} if pictured else {})) + b"\n")
-    columns = {name: name for name in ("messages", "images")[: 1 + pictured]}
+            messages = [*prompt.as_chat(), {"role": "assistant", "content": reply}]
+            row: dict[str, Any] = {"messages": messages}
+            if has_images:
+                marked = [dict(message) for message in messages]
+                if image:
+                    marked[-2]["content"] = f"<image>{marked[-2]['content']}"
+                row |= {"images": [str(image.file)] if image else [], _MARKED: marked}
+            file.write(to_json(row) + b"\n")
+    columns = {"messages": _MARKED, "images": "images"} if has_images else {"messages": "messages"}
     write_json(folder / "dataset_info.json", {"kept": _LLAMA_FACTORY | {"columns": columns}})
 
 
-def with_kept_chains(examples: Sequence[Example], path: Path, counts: Counter[str]) -> list[Example]:
-    """Give examples without a rationale the chains that another run kept for them, if those end in the gold answer.
+def with_kept_chains(examples: Sequence[Example], path: Path) -> list[Example]:
+    """Give examples without a rationale the chains that another run kept for them. Each gets the answer check again.
 
     A question is found by its identity or, where it was asked about text and is now about an image, by id and words.
     """
@@ -80,15 +98,20 @@ def with_kept_chains(examples: Sequence[Example], path: Path, counts: Counter[st
     for where, row in read_rows(path, "question"):
         if not {"kept", "identity"} <= row.keys():
             raise InputError(f"{where}: data.rationales takes the chains.jsonl of a run. Give that file.")
-        for key in (row["identity"], (row["id"], row["question"])) if row["kept"] else ():
-            kept.setdefault(key, []).append(row)
-    taught = []
+        if row["kept"]:
+            kept.setdefault(row["identity"], []).append(row)
+            kept.setdefault((row["id"], str(row["question"])), []).append(row)
+    taught, any_right = [], False
     for example in examples:
-        rows = kept.get(example.identity) or (example.image and kept.get((example.id, example.question))) or []
-        right = [row for row in rows if not example.rationale and is_right(example, row["chain_answer"])]
-        counts[OTHER_ANSWER] += 0 if example.rationale else len(rows) - len(right)
-        taught += [replace(example, rationale=reasoning_of(row["rationale"])) for row in right] or [example]
-    if taught == examples:
+        rows = kept.get(example.identity, [])
+        if not rows and example.image:
+            rows = kept.get((example.id, example.question), [])
+        if example.rationale or not rows:
+            taught.append(example)
+            continue
+        taught += [replace(example, rationale=row["rationale"]) for row in rows]
+        any_right = any_right or any(is_right(example, row["chain_answer"]) for row in rows)
+    if not any_right:
         raise InputError(f"{path} has no kept chain with the gold answer of a train question. Check that it is theirs.")
     return taught
 

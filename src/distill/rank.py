@@ -1,43 +1,58 @@
-"""Score chains, and decide which are kept."""
+"""ECCoT's rank filter: score the chains, sort each set's, and cut the tails."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 
+from ..arrays import Floats
 from ..data.chains import Chain
-from ..eval.significance import Floats
 from ..grouping import grouped
-from ..storage import digest
-from .checking import by_question, check_answers, majority
-from .settings import RankSettings, Recipe
+from ..models.reference import ModelRef, find_model
+from ..settings import Settings
+from ..trainers.settings import CSBertSettings
+from .context import FilterContext
+from .filters import kept_by_benchmark, kept_count
+from .settings import RankSettings
 from .signals import measure
 
-KEPT, ABOVE = "kept", "score above the cut"
+ABOVE_CUT, BELOW_CUT = "score above the cut", "score below the cut"
 _UNITLESS = ("coefficient", "length")  # their spread differs from task to task
 
 
-@dataclass
-class Ranking:
-    chains: list[Chain]
-    reasons: list[str]  # KEPT, or why not
-    scores: Floats | None = None
-    signals: dict[str, Floats] = field(default_factory=dict)
-    cuts: dict[str, list[float]] = field(default_factory=dict)  # by benchmark: the lowest and highest score kept
+class Rank(Settings):
+    rank: RankSettings
+    csbert: CSBertSettings
+    trained: bool = True  # false scores with the pretrained encoder, as in the paper's ablation
+
+    @cached_property
+    def encoder(self) -> ModelRef:
+        return find_model(self.csbert.encoder)
 
     @property
-    def kept(self) -> list[Chain]:
-        return [chain for chain, reason in zip(self.chains, self.reasons, strict=True) if reason == KEPT]
+    def trains_encoder(self) -> bool:
+        return self.trained and self.csbert.epochs > 0
+
+    def __call__(self, chains: list[Chain], context: FilterContext) -> list[Chain]:
+        from .csbert import score_chains  # it needs PyTorch, and these settings are checked without
+
+        assert context.compute
+        settings = self.csbert if self.trained else self.csbert.model_copy(update={"epochs": 0})
+        found = score_chains(chains, self.encoder, settings, context.compute, context.seed)
+        chains = [replace(chain, encoder=folder) for chain, folder in zip(chains, found.encoders, strict=True)]
+        chains = with_scores(chains, found.chains, self.rank)
+        return cut_steps(chains, found.steps, self.rank) if self.rank.unit == "steps" else cut_chains(chains, self.rank)
 
 
 def features(chains: Sequence[Chain], signals: dict[str, Floats]) -> dict[str, Floats]:
     """Signals less their benchmark's mean. One that does not apply is 0, so it neither helps nor harms a chain."""
     centred = {name: np.zeros(len(chains)) for name in signals}
-    for places in _by_benchmark(chains, range(len(chains))).values():
+    for indices in grouped(range(len(chains)), lambda index: chains[index].example.benchmark).values():
         for name, values in signals.items():
-            known = np.array(places)[~np.isnan(values[places])]
+            known = np.array(indices)[~np.isnan(values[indices])]
             if len(known):
                 spread = max(values[known].std(), 1e-6) if name in _UNITLESS else 1
                 centred[name][known] = ((values[known] - values[known].mean()) / spread).clip(-3, 3)
@@ -54,66 +69,38 @@ def score(chains: Sequence[Chain], coefficients: Floats, settings: RankSettings)
     return np.where([bool(chain.fault) for chain in chains], 0, expit(total)), signals
 
 
-def select(chains: list[Chain], recipe: Recipe, settings: RankSettings, seed: int) -> Ranking:
-    """Everything that needs no score: the answer check, repeats, and the baselines' choices."""
-    reasons = [chain.fault for chain in chains] if recipe.keeps in ("all", "confident") else check_answers(chains)
-    for places in by_question(chains).values():
-        best = majority([chains[place] for place in places], break_ties=True)[0]
-        seen = set()
-        for place in places:
-            said = (*chains[place].text.split(), chains[place].answer)
-            if recipe.keeps == "confident" and chains[place] is not best:
-                reasons[place] = "not the most confident with the majority answer"
-            elif said in seen:
-                reasons[place] = reasons[place] or "repeats another chain"
-            else:
-                seen.add(said)
-    ranking = Ranking(chains, [reason or KEPT for reason in reasons])
-    for places in _candidates(ranking).values() if recipe.keeps == "random" else ():
-        places.sort(key=lambda place: digest(seed, chains[place].example.identity, chains[place].text))
-        for place in places[_kept_count(len(places), settings) :]:
-            ranking.reasons[place] = "not drawn"
-    return ranking
+def with_scores(chains: Sequence[Chain], coefficients: Floats, settings: RankSettings) -> list[Chain]:
+    scores, signals = score(chains, coefficients, settings)
+    scored = []
+    for index, chain in enumerate(chains):
+        known = {name: float(values[index]) for name, values in signals.items() if not math.isnan(values[index])}
+        scored.append(replace(chain, score=float(scores[index]), signals=known))
+    return scored
 
 
-def truncate(ranking: Ranking, coefficients: Floats, steps: Sequence[Floats], settings: RankSettings) -> Ranking:
-    """Sort each benchmark's remaining chains, and cut the tails. `steps` holds each chain's step coefficients."""
-    scores, signals = score(ranking.chains, coefficients, settings)
-    cut = Ranking(list(ranking.chains), list(ranking.reasons), scores, signals)
-    for benchmark, places in _candidates(ranking).items():
-        if settings.unit == "steps":
-            _drop_steps(cut, places, steps, settings)
-            continue
-        places.sort(key=lambda place: (-scores[place], ranking.chains[place].text))
-        count = _kept_count(len(places), settings)
-        first = min(int(settings.drop_top * len(places)), len(places) - count)
-        for place in places[:first]:
-            cut.reasons[place] = ABOVE
-        for place in places[first + count :]:
-            cut.reasons[place] = "score below the cut"
-        cut.cuts[benchmark] = [float(scores[places[first + count - 1]]), float(scores[places[first]])]
-    return cut
+def cut_chains(chains: Sequence[Chain], settings: RankSettings) -> list[Chain]:
+    filtered = list(chains)
+    for indices in kept_by_benchmark(chains).values():
+        indices.sort(key=lambda index: (-(chains[index].score or 0), chains[index].text))
+        count = kept_count(len(indices), settings.keep)
+        first = min(int(settings.drop_top * len(indices)), len(indices) - count)
+        for index in indices[:first]:
+            filtered[index] = chains[index].reject(ABOVE_CUT)
+        for index in indices[first + count :]:
+            filtered[index] = chains[index].reject(BELOW_CUT)
+    return filtered
 
 
-def _drop_steps(ranking: Ranking, places: list[int], steps: Sequence[Floats], settings: RankSettings) -> None:
-    top = 1 - settings.drop_top
-    low, high = np.quantile(np.concatenate([steps[place] for place in places]), [max(0, top - settings.keep), top])
-    for place in places:
-        chain = ranking.chains[place]
-        left = [step for step, value in zip(chain.steps, steps[place], strict=True) if low <= value <= high]
-        if not left:
-            ranking.reasons[place] = "every step is cut"
-        elif len(left) < len(steps[place]):
-            ranking.chains[place] = replace(chain, text="\n".join(left))
-
-
-def _kept_count(size: int, settings: RankSettings) -> int:
-    return max(1, math.ceil(round(settings.keep * size, 6)))
-
-
-def _candidates(ranking: Ranking) -> dict[str, list[int]]:
-    return _by_benchmark(ranking.chains, [place for place, reason in enumerate(ranking.reasons) if reason == KEPT])
-
-
-def _by_benchmark(chains: Sequence[Chain], places: Sequence[int]) -> dict[str, list[int]]:
-    return grouped(places, lambda place: chains[place].example.benchmark)
+def cut_steps(chains: Sequence[Chain], step_coefficients: Sequence[Floats], settings: RankSettings) -> list[Chain]:
+    filtered, top = list(chains), 1 - settings.drop_top
+    for indices in kept_by_benchmark(chains).values():
+        values = np.concatenate([step_coefficients[index] for index in indices])
+        low, high = np.quantile(values, [max(0, top - settings.keep), top])
+        for index in indices:
+            chain, own = chains[index], step_coefficients[index]
+            left = [step for step, value in zip(chain.steps, own, strict=True) if low <= value <= high]
+            if not left:
+                filtered[index] = chain.reject("every step is cut")
+            elif len(left) < len(own):
+                filtered[index] = replace(chain, text="\n".join(left), step_nll=())
+    return filtered

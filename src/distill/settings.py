@@ -1,63 +1,12 @@
-"""What can be set about distillation, and what each method does."""
+"""What can be set about distillation. conf/settings/distill.yaml explains each setting."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from ..components import Component
+from ..data.modes import LONG, SHORT
 from ..settings import Settings
-
-Method = Literal[
-    "none",
-    "rationales",
-    "eccot",
-    "vanilla",
-    "step_by_step",
-    "curation",
-    "expansion",
-    "feedback",
-    "self_knowledge",
-    "answer_check",
-    "random",
-    "no_rank",
-    "no_topics",
-    "untrained_encoder",
-]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    keeps: Literal["all", "answer", "confident", "random", "ranked"] = "ranked"
-    guided: bool = True  # the teacher is told the question's topic
-    single: bool = False  # one chain a question, whatever `samples` says
-    edit: Literal["curate", "revise"] | None = None
-    writer: Literal["teacher", "student"] | None = "teacher"
-    trains_encoder: bool = True
-
-    @property
-    def mode(self) -> Literal["short", "long"]:
-        """The one that the student is judged in."""
-        return "long" if self.writer else "short"
-
-
-RECIPES: dict[Method, Recipe] = {
-    "eccot": Recipe(),
-    "rationales": Recipe("answer", guided=False),  # what a teacher does for CAR, where rows have none
-    # The paper's baselines.
-    "vanilla": Recipe("all", guided=False, writer=None),
-    "step_by_step": Recipe("all", guided=False, single=True),
-    "curation": Recipe("all", guided=False, single=True, edit="curate"),
-    "expansion": Recipe("confident", guided=False),
-    "feedback": Recipe("all", guided=False, single=True, edit="revise"),
-    "self_knowledge": Recipe("answer", guided=False, writer="student"),
-    # Our controls, on the chains that ECCoT ranks.
-    "answer_check": Recipe("answer"),
-    "random": Recipe("random"),
-    # The paper's ablations.
-    "no_rank": Recipe("all"),
-    "no_topics": Recipe(guided=False),
-    "untrained_encoder": Recipe(trains_encoder=False),
-}
 
 
 class TeacherPrompts(Settings):
@@ -70,35 +19,52 @@ class TeacherPrompts(Settings):
     revise: str
 
 
+class Method(Settings):
+    """Who writes the chains, and which filters they go through."""
+
+    writer: Literal["teacher", "student"] | None = "teacher"  # None trains on the gold answers alone
+    topics: bool = False  # the teacher is told the question's topic
+    min_samples: PositiveInt = 1
+    max_samples: PositiveInt | None = None
+    filters: tuple[Component, ...] = ()
+
+
 class DistillSettings(Settings):
-    method: Method
-    student: bool  # false stops after the rank stage
-    short_targets: bool  # also train the short mode, as CAR does
-    use_given: bool  # a row's `rationale` is its chain
+    method: str
+    definition: Method = Field(exclude=True)  # what `method` names
+    filters: tuple[Component, ...] | None  # in place of the method's own
+    student: bool
+    short_targets: bool
+    use_given: bool
     samples: PositiveInt
     temperature: NonNegativeFloat
-    seed: NonNegativeInt  # of topics and chains, so that another `seed` pays for no new ones
-    references: NonNegativeInt  # test questions whose chains are compared with the teacher's
-    rounds: PositiveInt  # of self_knowledge
+    seed: NonNegativeInt
+    references: NonNegativeInt
+    rounds: PositiveInt
     encoder: str
     prompts: TeacherPrompts
 
     @model_validator(mode="after")
     def _consistent(self) -> "DistillSettings":
-        if (self.samples > 1 or self.method == "expansion") and not self.temperature:
+        if max(self.samples, self.definition.min_samples) > 1 and not self.temperature:
             raise ValueError("samples at temperature 0 are all the same; raise it, or set distill.samples=1")
-        if not self.student and self.method in ("vanilla", "self_knowledge"):
+        if not self.student and self.definition.writer != "teacher":
             raise ValueError(f"method={self.method} has no teacher's chains to filter; use +experiment=eccot")
         return self
 
     @property
-    def recipe(self) -> Recipe:
-        return RECIPES[self.method]
+    def chain_filters(self) -> tuple[Component, ...]:
+        return self.definition.filters if self.filters is None else self.filters
 
     @property
-    def written(self) -> int:
-        """The teacher's chains for one question. Expansion has nothing to choose from among fewer than three."""
-        return 1 if self.recipe.single else max(self.samples, 3 if self.method == "expansion" else 1)
+    def chains_a_question(self) -> int:
+        """That the teacher writes."""
+        return min(max(self.samples, self.definition.min_samples), self.definition.max_samples or 1 << 30)
+
+    @property
+    def student_mode(self) -> str:
+        """The one that the method trains, and that its student is judged in."""
+        return LONG if self.definition.writer else SHORT
 
 
 class Weights(Settings):

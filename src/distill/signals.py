@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..arrays import Floats
 from ..data.chains import Chain
 from ..data.numbers import find_numbers, value
 from ..data.prompts import question_text
-from ..eval.significance import Floats
 from .arithmetic import equations
 from .checking import answer_key, by_question
 from .settings import Weights

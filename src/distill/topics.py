@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+from ..data.example import Example
 
-@dataclass
+TYPICAL_QUESTIONS = 3  # that stand for a topic
+
+
+@dataclass(frozen=True)
 class Topic:
     words: list[str]
     npmi: float
@@ -17,3 +21,6 @@ class Topics:
     all: list[Topic]
     diversity: float
     of: dict[tuple[str, str], int]  # by question; one without a word of the vocabulary has none
+
+    def description_for(self, question: Example) -> str | None:
+        return self.all[self.of[question.key]].description if question.key in self.of else None

@@ -1,9 +1,9 @@
-"""Grading, signatures, significance and policy metrics."""
+"""Trials, the comparison of routers, statistics, and the typed report."""
 
 from importlib import import_module
 from typing import Any
 
-_EXPORTS = {"grade": "..grading.answers", "z_test": ".significance"}
+_EXPORTS = {"grade": "..grading.answers", "stated_answer": "..grading.grader", "z_test": ".significance"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from ..grading.metrics import rouge_words
 
 _ROUGES = ("rouge1", "rouge2", "rougeL")
+OVERLAP = {"bleu4": "BLEU-4", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}
 
 
 def overlap(chains: Sequence[str], references: Sequence[str]) -> dict[str, float]:

@@ -1,28 +1,35 @@
 """Intervals that allow for the questions and for the seeds. `right` is (seeds, questions), with 1 for right."""
 
 import math
-from typing import Any
 
 import numpy as np
-from scipy import stats
 
+from ..arrays import Floats
 from . import significance as tests
+from .report import Record
 
 
-def accuracy_interval(right: tests.Floats, units: list[str]) -> list[float]:
+class Difference(Record):
+    difference: float
+    interval: list[float]
+    p: float
+    holm_p: float | None = None
+
+
+def accuracy_interval(right: Floats, units: list[str]) -> list[float]:
     return tests.percentile_interval(_resampled(right.mean(0), units, _seed_variance(right)).clip(0, 1))
 
 
-def _seed_variance(right: tests.Floats) -> float:
+def _seed_variance(right: Floats) -> float:
     return float(right.mean(1).var(ddof=1) / len(right)) if len(right) > 1 else 0.0
 
 
-def _resampled(values: tests.Floats, units: list[str], seed_variance: float) -> tests.Floats:
+def _resampled(values: Floats, units: list[str], seed_variance: float) -> Floats:
     means = tests.bootstrap_means(values[:, None], units, 0)[:, 0]
     return means + np.random.default_rng(0).normal(0, math.sqrt(seed_variance), len(means))
 
 
-def paired(right: tests.Floats, base: tests.Floats, units: list[str], same_runs: bool = False) -> dict[str, Any]:
+def paired(right: Floats, base: Floats, units: list[str], same_runs: bool = False) -> Difference:
     """Exact McNemar for single runs on independent questions; else the normal test that matches the interval.
 
     With `same_runs` both are policies of one model a seed, so that the seeds are paired too.
@@ -34,5 +41,5 @@ def paired(right: tests.Floats, base: tests.Floats, units: list[str], same_runs:
     if len(right) == len(base) == 1 and len(set(units)) == len(units):
         p = tests.mcnemar(int((differences < 0).sum()), int((differences > 0).sum()))
     else:
-        p = 2 * stats.norm.sf(abs(differences.mean()) * tests.Z / ((high - low) / 2))
-    return {"difference": float(differences.mean()), "interval": [low, high], "p": float(p)}
+        p = math.erfc(abs(differences.mean()) * tests.Z / ((high - low) / 2) / math.sqrt(2))
+    return Difference(difference=float(differences.mean()), interval=[low, high], p=float(p))

@@ -3,27 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import bdtr, ndtri
+
+from ..arrays import Floats, group_numbers
+from .report import Finding
 
 ALPHA = 0.05
-Z = float(stats.norm.isf(ALPHA / 2))
+Z = float(ndtri(1 - ALPHA / 2))
 _RESAMPLES = 2000
-Floats = NDArray[np.float64]
-Verdict = Literal["positive", "none", "negative"]
 
 
 @dataclass(frozen=True)
 class ZTest:
     z: float
     p: float
-    verdict: Verdict  # "none" is "not significant", which is not "equal"
+    verdict: Finding
 
 
-def verdict_of(difference: float, p: float) -> Verdict:
+def verdict_of(difference: float, p: float) -> Finding:
     return "none" if p >= ALPHA else "positive" if difference > 0 else "negative"
 
 
@@ -40,7 +39,7 @@ def z_test(short_accuracy: float, long_accuracy: float, n: int) -> ZTest:
 
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided p, from the counts of questions that just one policy gets right."""
-    return min(1.0, 2 * float(stats.binom.cdf(min(only_first, only_second), only_first + only_second, 0.5)))
+    return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -50,14 +49,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, float(p)) for p in adjusted]
 
 
-def numbered(units: Sequence[str]) -> NDArray[np.intp]:
-    """A number from 0 for each, the same for equal units."""
-    return np.unique(np.array(units, dtype=object), return_inverse=True)[1]
-
-
 def bootstrap_means(columns: Floats, units: Sequence[str], seed: int) -> Floats:
     """Column means in resamples of whole units. columns: (questions, k). Returns (resamples, k)."""
-    unit = numbered(units)
+    unit = group_numbers(units)
     sums = np.zeros((unit.max() + 1, columns.shape[1] + 1))
     np.add.at(sums, unit, np.column_stack([columns, np.ones(len(columns))]))
     chance, size = np.random.default_rng(seed), len(sums)

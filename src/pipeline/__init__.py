@@ -1,1 +1,1 @@
-"""Stages, and the runner that caches them."""
+"""The experiments (start at experiments.py), their config, and the cache that their stages share."""

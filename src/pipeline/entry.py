@@ -2,10 +2,13 @@
 
 import os
 import sys
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -14,8 +17,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ..errors import InputError, short_errors
-from .faults import explained
+from ..errors import InputError, explained, short_errors
+from ..generation.redaction import redact_override
 
 if TYPE_CHECKING:
     from .config import Config
@@ -31,9 +34,8 @@ _FLAGS_WITH_VALUES = {
     "-c",
     "--package",
     "-p",
-    "--info",
-    "-i",
 }
+_SWEPT_ONCE = ("trainer.devices", "trainer.num_nodes", "trainer")
 
 
 def main(training: bool) -> None:
@@ -49,9 +51,10 @@ def main(training: bool) -> None:
                 _run(cfg, training)
         except SystemExit as stop:
             state = HydraConfig.get()
-            if stop.code != 2 or state.mode != RunMode.MULTIRUN or cfg.trainer.devices != 1:
+            if stop.code != 2 or state.mode != RunMode.MULTIRUN or _has_other_ranks():
                 raise
-            (Path(state.runtime.output_dir) / "refused").write_text(" ".join(state.overrides.task))  # the others go on
+            overrides = " ".join(map(redact_override, state.overrides.task))
+            (Path(state.runtime.output_dir) / "refused").write_text(overrides)  # the others go on
 
     with short_errors():
         try:
@@ -60,21 +63,55 @@ def main(training: bool) -> None:
             raise InputError(_advice(error)) from None
 
 
-def configure(*overrides: str) -> "Config":
-    """The checked config that a command line would give."""
-    from .config import parse_config
+def _has_other_ranks() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
 
-    with hydra.initialize_config_module("cotwise.conf", version_base="1.3"):
-        return parse_config(OmegaConf.to_container(hydra.compose("config", list(overrides)), resolve=True))
+
+def compose(overrides: Sequence[str]) -> DictConfig:
+    """The config that a command line would give, with Hydra's own section. A caller's own Hydra is left as it was."""
+    callers = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with hydra.initialize_config_module("cotwise.conf", version_base="1.3"):
+            return hydra.compose("config", list(overrides), return_hydra_config=True)
+    except HydraException as error:
+        raise InputError(_advice(error)) from None
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+def resolved(cfg: DictConfig) -> dict[str, Any]:
+    try:
+        own = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
+        values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{str(error).splitlines()[0]}. Set {error.full_key}=VALUE.") from None
+    return dict(values)
+
+
+def checked(values: dict[str, Any], training: bool = True) -> "Config":
+    from .config import parse_config
+    from .conflicts import check_conflicts
+
+    if not training:
+        values["finetune"]["method"] = "none"
+    config = parse_config(values)
+    check_conflicts(config)
+    return config
+
+
+def configure(*overrides: str) -> "Config":
+    return checked(resolved(compose(overrides)))
 
 
 def _flags_first(arguments: list[str]) -> list[str]:
     """Lightning starts other ranks with overrides appended, which Hydra refuses after a flag."""
-    is_flag = [
-        word.startswith("-") or (before in _FLAGS_WITH_VALUES and (before not in ("--info", "-i") or "=" not in word))
-        for before, word in zip(["", *arguments], arguments, strict=False)
-    ]
-    return [word for wanted in (True, False) for word, flag in zip(arguments, is_flag, strict=True) if flag == wanted]
+    flags, overrides = list[str](), list[str]()
+    for before, word in pairwise(["", *arguments]):
+        is_value = before in _FLAGS_WITH_VALUES or (before in ("--info", "-i") and "=" not in word)
+        (flags if word.startswith("-") or is_value else overrides).append(word)
+    return flags + overrides
 
 
 def _advice(error: HydraException) -> str:
@@ -89,42 +126,26 @@ def _advice(error: HydraException) -> str:
 
 
 def _run(cfg: DictConfig, training: bool) -> None:
-    state = HydraConfig.get()
-    in_sweep = state.mode == RunMode.MULTIRUN
-    try:
-        values: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise InputError(f"{str(error).splitlines()[0]}. Set {error.full_key}=VALUE.") from None
-    if not training and isinstance(values["finetune"], dict):
-        values["finetune"]["method"] = "none"
+    config, state = checked(resolved(cfg), training), HydraConfig.get()
 
-    from .config import parse_config
-
-    config = parse_config(values)
-
-    from .experiment import run_experiment
+    from .run import run_experiment
 
     with explained():
-        folder = run_experiment(config, in_sweep)
-    if folder and in_sweep:
-        (Path(state.runtime.output_dir) / "run_dir").write_text(str(folder.resolve()))
+        run = run_experiment(config, in_sweep=state.mode == RunMode.MULTIRUN)
+    if run and state.mode == RunMode.MULTIRUN:
+        (Path(state.runtime.output_dir) / "run_dir").write_text(str(run.folder.resolve()))
 
 
 class Sweep(Callback):
     """Ends a sweep with one comparison table."""
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        given = [
-            *config.hydra.overrides.task,
-            *(f"{k}={v}" for k, v in (config.hydra.sweeper.get("params") or {}).items()),
-        ]
-        for override in OverridesParser.create().parse_overrides(given):
-            if override.is_sweep_override() and override.key_or_group in (
-                "trainer.devices",
-                "trainer.num_nodes",
-                "trainer",
-            ):
-                with short_errors():
+        swept = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
+        with short_errors():
+            if "submitit" in config.hydra.launcher._target_ and config.trainer.devices in ("auto", -1):
+                raise InputError("A Slurm job needs a number of GPUs. Set trainer.devices=8, or as many as a node has.")
+            for override in OverridesParser.create().parse_overrides([*config.hydra.overrides.task, *swept]):
+                if override.is_sweep_override() and override.key_or_group in _SWEPT_ONCE:
                     raise InputError(
                         f"A sweep cannot vary {override.key_or_group}, as ranks start once. Run each apart."
                     )

@@ -4,136 +4,167 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ..data.chains import Chain
 from ..data.chat import Chat
 from ..data.images import ImageStore, check_images
-from ..data.sources import SPLITS, load_splits
+from ..data.modes import LONG, SHORT, Mode, Prompts, build_modes
+from ..data.settings import SPLITS
+from ..data.sources import load_splits
 from ..data.splits import EVALUATION_SHARE, Splits
-from ..data.trees import Tree
-from ..data.trials import Trial, assign_splits, read_trials
-from ..data.truncation import ContextTruncator
+from ..data.trials import Trial, assign_splits, read_trials, trials_path
+from ..data.truncation import ContextTruncator, fit_prompts
+from ..distill.collect import usable_for_distillation
+from ..distill.dataset import SFTDataset, build_sft_dataset, check_short_limit, require_kept
 from ..distill.export import with_kept_chains
-from ..distill.reading import spelt_out
-from ..errors import InputError
+from ..distill.filters import ChainFilter
+from ..distill.rank import Rank
+from ..eval.comparison import check_names
+from ..grading.grader import Grader
+from ..models.precision import Precision
 from ..models.reference import ModelRef, context_window, find_model, with_vision
+from ..routing.policy import RouterMethod
 from ..serve.bundle import trained_on
 from ..storage import digest, files_digest
-from .chain_checks import check_chains
-from .config import Config, trials_of
+from .config import Config, ModelSettings
 
 
-@dataclass
+@dataclass(frozen=True)
 class Inputs:
+    prompts: Prompts  # as this model is asked
+    modes: dict[str, Mode]
+    router: RouterMethod | None
+    grader: Grader | None
+    filters: list[ChainFilter]
     splits: Splits = field(default_factory=Splits)
-    source: ModelRef | None = None  # None for a server or a trials file
+    logged_trials: list[Trial] = field(default_factory=list)  # of a trials file
+    model: ModelRef | None = None  # None for a server or a trials file
     chat: Chat | None = None
     teacher: ModelRef | None = None  # None for a server too
-    encoder: ModelRef | None = None  # CSBert's, where chains are ranked
-    topic_encoder: ModelRef | None = None  # where topics are fitted
-    train: list[Tree] = field(default_factory=list)
-    validation: list[Tree] = field(default_factory=list)
-    trials: list[Trial] = field(default_factory=list)  # of a trials file
+    topic_encoder: ModelRef | None = None
     voters: dict[str, ModelRef | list[Trial]] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)  # the identities of what the model was trained on before
-    contents: list[object] = field(default_factory=list)  # hashes of all of it
 
-    def counts(self) -> dict[str, int]:
-        sizes = Counter(trial.split for trial in self.trials) or {
-            name: len(getattr(self.splits, name)) for name in SPLITS
-        }
-        return {f"{name} rows": sizes[name] for name in SPLITS if sizes[name]} | dict(+self.splits.counts)
+    @property
+    def student(self) -> ModelRef:
+        assert self.model
+        return self.model
+
+    @property
+    def local_models(self) -> list[ModelRef]:
+        encoders = [chain_filter.encoder for chain_filter in self.filters if isinstance(chain_filter, Rank)]
+        models = (self.model, self.teacher, self.topic_encoder, *encoders, *self.voters.values())
+        return [model for model in models if isinstance(model, ModelRef)]
+
+    def fingerprint(self, config: Config) -> str:
+        """Of the contents of all of it, the code of a user's own parts included."""
+        files = [path for path in (config.trials, *map(trials_path, config.voters)) if path]
+        rows = [getattr(self.splits, name) for name in SPLITS] + list(self.splits.given.values())
+        parts = (config.router, config.data.grader, *config.distill.chain_filters)
+        return digest(
+            [model.identity for model in self.local_models],
+            list(map(digest, rows)),
+            files_digest(path.expanduser() for path in files),
+            [(part.model_dump(mode="json"), part.fingerprint()) for part in parts if part],
+        )
+
+    def precision(self, config: Config) -> Precision | None:
+        """That of the models in this process, with "auto" resolved."""
+        if not self.local_models:
+            return None
+        from ..models.hardware import pick_device, pick_precision
+
+        return pick_precision(pick_device(config.trainer.accelerator), config.trainer.precision)
+
+    def check_memory(self, config: Config) -> None:
+        """Refuse a model that cannot fit its device, before any weights are fetched or any teacher is paid."""
+        if not (precision := self.precision(config)):
+            return
+        from ..models.hardware import keeps_half_weights, memory_of, pick_device, require_fit
+        from ..trainers.placement import place_training
+
+        device = pick_device(config.trainer.accelerator)
+        for section, model in (("model", self.model), ("teacher", self.teacher)):
+            if model and section == "model" and config.trains:
+                place_training(model, config.finetune, config.trainer)
+            elif model:
+                half = not model.adapter and keeps_half_weights(model.config(), precision, device)
+                require_fit(model.config(), precision, False, memory_of(device), section, 1, model.bits, half)
+
+    def sft_dataset(self, config: Config, splits: Splits, chains: Sequence[Chain]) -> SFTDataset:
+        assert self.chat
+        reasons = config.distill.student_mode == LONG
+        if config.distills and reasons:
+            require_kept(chains)
+        short_targets = config.distill.short_targets or not (config.distills and reasons)
+        window = context_window(self.student.config())
+        return build_sft_dataset(splits, chains, self.modes, self.chat, window, short_targets, config.data.seed)
 
 
-def gather(config: Config) -> Inputs:
-    inputs = Inputs()
-    share = config.data.calibration_share or EVALUATION_SHARE
+def read_inputs(config: Config) -> Inputs:
+    seen = trained_on(config.model.adapter or config.model.name)
+    tuned = config.trains or config.model.adapter or seen
+    prompts = config.prompts if tuned or config.model.base_url else config.prompts.for_untuned_model()
+    router = config.router.build("router")
+    grader = config.data.grader.build("data.grader") if config.data.grader else None
+    filters = [component.build("distill.filters") for component in config.distill.chain_filters]
+    inputs = Inputs(prompts, build_modes(prompts, config.limits), router, grader, filters, seen=seen)
+    check_names(config.modes, (config.router.name, router) if router else None)
+    share, seed = config.data.calibration_share or EVALUATION_SHARE, config.data.seed
     if config.trials:
-        inputs.trials = assign_splits(
-            read_trials(config.trials.expanduser()), share, config.data.seed, inputs.splits.counts
-        )
-        inputs.contents.append(files_digest([config.trials.expanduser()]))
+        logged = read_trials(config.trials.expanduser())
+        trials = assign_splits(logged, share, seed)
+        dropped = {"calibration rows dropped: their group or question is in the test split": len(logged) - len(trials)}
+        inputs = replace(inputs, logged_trials=trials, splits=Splits(counts=Counter(dropped)))
     else:
-        inputs.seen = trained_on(config.model.adapter or config.model.name)
-        _read_questions(inputs, config)
-        inputs.contents += [
-            inputs.source and inputs.source.identity,
-            *(digest(getattr(inputs.splits, s)) for s in SPLITS),
-        ]
+        inputs = _with_questions_and_models(config, inputs)
+    voters: dict[str, ModelRef | list[Trial]] = {}
     for name in config.voters:
-        if path := trials_of(name):
-            inputs.voters[name] = assign_splits(read_trials(path), share, config.data.seed, Counter())
-            inputs.contents.append(files_digest([path]))
+        if path := trials_path(name):
+            voters[name] = assign_splits(read_trials(path), share, seed)
         else:
-            inputs.voters[name] = source = with_vision(
-                find_model(name), any(e.image for e in inputs.splits.test), "voters"
-            )
-            inputs.contents.append(source.identity)
-    return inputs
+            voters[name] = with_vision(find_model(name), any(e.image for e in inputs.splits.test), "voters")
+    return replace(inputs, voters=voters)
 
 
-def _read_questions(inputs: Inputs, config: Config) -> None:
-    model, limits = config.model, config.limits
-    image_store = ImageStore(limits.image, config.cache_dir.expanduser().resolve() / "images")
-    training = config.trains or config.only_filters
-    inputs.splits = splits = load_splits(
-        config.data, training, config.graded, inputs.seen, config.distills, image_store
+def _with_questions_and_models(config: Config, inputs: Inputs) -> Inputs:
+    """The questions come first, so that a wrong file is reported before any model library is imported."""
+    limits, modes = config.limits, inputs.modes
+    splits = load_splits(
+        config.data,
+        config.trains or config.only_filters,
+        config.graded,
+        inputs.seen,
+        config.distills,
+        ImageStore(limits.image, config.cache_dir.expanduser().resolve() / "images"),
+        system=config.prompts.system,
+        instructions=[mode.instruction for mode in modes.values() if isinstance(mode.instruction, str)],
     )
-    if config.data.rationales and config.trains:
-        splits.train = with_kept_chains(splits.train, config.data.rationales.expanduser(), splits.counts)
-    pictures = {example.image for name in SPLITS for example in getattr(splits, name) if example.image}
+    if config.data.rationales:
+        splits = replace(splits, train=with_kept_chains(splits.train, config.data.rationales.expanduser()))
     if config.distills:
-        _prepare_distillation(inputs, config, bool(pictures))
-    truncator = ContextTruncator([], limits.prompt, limits.long)
-    if not (model.base_url or config.only_filters):
-        inputs.source = model.source(bool(pictures), "model")
-        inputs.chat = inputs.source.chat()
-        truncator = replace(truncator, chat=inputs.chat, window=context_window(inputs.source.config()))
-    check_images(pictures)
-    _fit_prompts(splits, config, truncator)
-    if inputs.chat:
-        _check_short_limit(inputs, inputs.chat, config)
+        splits = usable_for_distillation(splits, config.distill, bool(config.teacher.name))
+    images = {example.image for name in SPLITS for example in getattr(splits, name) if example.image}
+    check_images(images)
+    if config.distills and config.teacher.name:
+        inputs = replace(inputs, teacher=_local_model(config.teacher, bool(images), "teacher"))
+    if config.distills and config.distill.definition.topics and config.topics.count:
+        inputs = replace(inputs, topic_encoder=find_model(config.topics.encoder))
+    held_out = ContextTruncator([modes[name] for name in config.modes], limits.prompt, limits.long)
+    if not config.only_filters and (model := _local_model(config.model, bool(images), "model")):
+        chat = model.chat()
+        for name in config.modes:
+            chat.check_thinking(modes[name].think, name)
+        inputs = replace(inputs, model=model, chat=chat)
+        held_out = replace(held_out, chat=inputs.chat, window=context_window(model.config()))
+    train = replace(held_out, modes=[modes[SHORT], modes[LONG]])
+    splits = fit_prompts(splits, {"train": train, "calibration": held_out, "test": held_out})
+    if inputs.chat and config.graded:
+        check_short_limit(splits.test, inputs.chat, modes[SHORT].limit)
+    return replace(inputs, splits=splits)
 
 
-def _prepare_distillation(inputs: Inputs, config: Config, images: bool) -> None:
-    recipe, teacher = config.distill.recipe, config.teacher
-    check_chains(inputs.splits, config)
-    if teacher.name and not teacher.base_url:
-        inputs.teacher = teacher.source(images, "teacher")
-    if recipe.keeps == "ranked":
-        inputs.encoder = find_model(config.csbert.encoder)
-    if recipe.guided and config.topics.count:
-        inputs.topic_encoder = find_model(config.topics.encoder)
-    models = (inputs.teacher, inputs.encoder, inputs.topic_encoder)
-    given = [digest(rows) for rows in inputs.splits.given.values()]
-    inputs.contents += [*(source and source.identity for source in models), digest(given)]
-
-
-def _fit_prompts(splits: Splits, config: Config, truncator: ContextTruncator) -> None:
-    limit = min(truncator.limit, truncator.window - 1)
-    for name in SPLITS:
-        examples = getattr(splits, name)
-        modes: Sequence[str] = ("short", "long") if name == "train" else config.modes
-        kept = list(
-            filter(
-                None,
-                (replace(truncator, modes=[config.all_modes[m] for m in modes]).fit(example) for example in examples),
-            )
-        )
-        if examples and not kept:
-            smaller = ", lower limits.image" * bool(examples[0].image)
-            raise InputError(
-                f"Every {name} prompt is longer than {limit} tokens. Raise limits.prompt{smaller}, or shorten them."
-            )
-        splits.counts[f"{name} rows dropped: prompt longer than {limit} tokens"] = len(examples) - len(kept)
-        splits.counts[f"{name} rows whose context was shortened to fit"] = sum(e.shown is not None for e in kept)
-        setattr(splits, name, kept)
-
-
-def _check_short_limit(inputs: Inputs, chat: Chat, config: Config) -> None:
-    splits, limits = inputs.splits, config.limits
-    graded = [example for example in splits.test if config.graded and example.answers]
-    wordy = [e for e in graded if len(chat.reply(spelt_out(e, min(e.answers, key=len)))) > limits.short]
-    if len(wordy) > len(splits.test) / 2:
-        raise InputError(
-            f"Most answers are longer than limits.short={limits.short} tokens, such as {wordy[0].answers[0][:60]!r}. "
-            "Put only the final answer in `answer` and the steps in `rationale`, or raise the limit."
-        )
+def _local_model(settings: ModelSettings, images: bool, section: str) -> ModelRef | None:
+    if settings.base_url:
+        return None
+    model = with_vision(find_model(settings.name, settings.revision, settings.adapter), images, section)
+    return replace(model, bits=settings.bits)

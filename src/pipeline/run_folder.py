@@ -7,17 +7,17 @@ from pathlib import Path
 
 from ..distill.export import FILES
 from ..errors import InputError
-from ..storage import write_text
-from .runner import locked
+from ..storage import locked, write_text
 
-_RESULTS = ("config.yaml", "trials.jsonl", "report.json", "report.html", "bundle", "csbert", *FILES)
+_RESULTS = ("config.yaml", "trials.jsonl", "report.json", "report.html", "bundle", *FILES)
 
 
 def check_free(folder: Path, run_id: str) -> None:
     """`.run` names the run that a folder belongs to. An unfinished run's folder may be taken over."""
     marker = folder / ".run"
     owner = marker.read_text() if marker.is_file() else None
-    taken = [name for name in (("report.json",) if owner else _RESULTS) if (folder / name).exists()]
+    protected = ("report.json",) if owner else _RESULTS
+    taken = [name for name in protected if (folder / name).exists()]
     if taken and owner != run_id:
         raise InputError(
             f"run_dir={folder} holds {taken[0]} from another run, and nothing is overwritten. "
@@ -37,6 +37,9 @@ def claimed(folder: Path, run_id: str, inputs: Collection[Path]) -> Iterator[Non
             if used := [path for path in left for own in inputs if own.resolve().is_relative_to(path.resolve())]:
                 raise InputError(f"This run reads {used[0]}, and would replace it. Choose another run_dir.")
             for path in left:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
         write_text(marker, run_id)
         yield

@@ -1,1 +1,1 @@
-"""report.json, the HTML page, plots and terminal tables."""
+"""Render a report: the HTML page, plots and terminal tables. Nothing is computed here."""

@@ -7,8 +7,9 @@ from typing import Any
 
 import jinja2
 
-from .summary import Figures
-from .tables import OVERLAP, benchmark_table, compares_modes, fate_table, perplexity_table, policy_tables, router_notes
+from ..eval.overlap import OVERLAP
+from ..eval.report import Report
+from .tables import benchmark_table, chain_table, perplexity_table, policy_tables, router_notes
 
 
 def render(template: str, **values: Any) -> str:
@@ -17,16 +18,15 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def report_page(report: Figures, plots: Mapping[str, bytes]) -> str:
+def report_page(report: Report, plots: Mapping[str, bytes]) -> str:
     return render(
         "report.html",
         report=report,
         plots={name: base64.b64encode(png).decode() for name, png in plots.items()},
         policies=policy_tables(report),
-        compares_modes=compares_modes(report),
         benchmarks=benchmark_table(report),
         router_notes=list(router_notes(report)),
         perplexities=perplexity_table(report),
-        fates=fate_table(report["chains"]) if "chains" in report else None,
+        fates=chain_table(report.chains) if report.chains else None,
         overlap_names=OVERLAP,
     )

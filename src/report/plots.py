@@ -1,115 +1,140 @@
 """The report's plots, as PNG files drawn from report.json alone."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
-from ..distill.rank import ABOVE, KEPT
-from .summary import Figures
-from .tables import compares_modes
+from ..data.chains import KEPT
+from ..data.modes import LONG, SHORT
+from ..distill.rank import ABOVE_CUT
+from ..eval.report import Benchmark, ChainScores, Perplexity, Report, TopicSummary
 
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
-_MARKERS = {"short": "s", "long": "D", "oracle": "*", "by_set": "P"}
+_MARKERS = {SHORT: "s", LONG: "D", "oracle": "*", "by_set": "P"}
+QUOTES_QUESTIONS = {"topic_scores"}  # plots that show words of the questions, and so go to no logger
 
 
-def draw_plots(report: Figures) -> dict[str, bytes]:
-    overall, scores = report["overall"] if compares_modes(report) else {}, report.get("chains", {}).get("scores", {})
-    plots: dict[str, tuple[Any, Callable[[Axes, Figures], None]]] = {
-        "accuracy_against_tokens": (overall.get("policies"), _trade_off),
-        "perplexity": (overall.get("perplexity"), _perplexity),
-        "perplexity_by_set": (overall.get("perplexity") and len(report["benchmarks"]) > 1, _perplexity_by_set),
-        "token_probabilities": (overall.get("signature", {}).get("curve"), _token_probabilities),
-        "loss": (report["training"], _loss),
-        "chain_scores": (scores, _chain_scores),
-        "topic_scores": (scores.get("by_topic"), _topic_scores),
-    }
+def _plots(report: Report) -> Iterator[tuple[str, Callable[[Axes], None]]]:
+    overall = report.overall if report.compares_modes else None
+    if overall and overall.policies:
+        yield "accuracy_against_tokens", partial(_trade_off, overall, report.router)
+    if overall and overall.perplexity:
+        yield "perplexity", partial(_perplexity, overall.perplexity)
+        if len(report.benchmarks) > 1:
+            yield "perplexity_by_set", partial(_perplexity_by_set, report.benchmarks)
+    if overall and overall.signature and overall.signature.curve:
+        yield "token_probabilities", partial(_token_probabilities, report.benchmarks)
+    if report.training:
+        yield "loss", partial(_loss, report.training)
+    if report.chains and report.chains.scores:
+        yield "chain_scores", partial(_chain_scores, report.chains.scores)
+        if report.chains.topics:
+            yield "topic_scores", partial(_topic_scores, report.chains.scores, report.chains.topics)
+
+
+def draw_plots(report: Report) -> dict[str, bytes]:
     drawn = {}
     with mpl.rc_context(_STYLE):
-        for name, (present, draw) in plots.items():
-            if present:
-                figure = Figure(figsize=(7.2, 3.8), layout="constrained")
-                draw(axes := figure.add_subplot(), report)
-                if axes.get_legend_handles_labels()[0]:
-                    figure.legend(loc="outside right upper")
-                figure.savefig(png := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
-                drawn[name] = png.getvalue()
+        for name, draw in _plots(report):
+            figure = Figure(figsize=(7.2, 3.8), layout="constrained")
+            axes, png = figure.add_subplot(), io.BytesIO()
+            draw(axes)
+            if axes.get_legend_handles_labels()[0]:
+                figure.legend(loc="outside right upper")
+            figure.savefig(png, format="png", dpi=150, metadata={"Software": None})
+            drawn[name] = png.getvalue()
     return drawn
 
 
-def _trade_off(axes: Axes, report: Figures) -> None:
-    policies, curves = report["overall"]["policies"], report["overall"]["curves"]
-    ends = [policies["short"], policies["long"]]
-    axes.plot([p["tokens"] for p in ends], [p["accuracy"] for p in ends], "--", color="grey", label="random")
-    for index, (name, policy) in enumerate(item for item in policies.items() if item[0] != "random"):
-        colour = "black" if name in _MARKERS else f"C{index - len(_MARKERS.keys() & policies.keys())}"
-        if name in curves:
-            width = 2.4 if name == report["router"] else 1
-            axes.plot(curves[name]["tokens"], curves[name]["accuracy"], color=colour, linewidth=width)
-        axes.plot(policy["tokens"], policy["accuracy"], _MARKERS.get(name, "o"), color=colour, label=name, markersize=8)
+def _drawable(text: str) -> bool:
+    """Whether the plots' font has its letters. The page around a plot can show any script."""
+    font = get_font(findfont(FontProperties()))
+    return all(font.get_char_index(ord(letter)) for letter in text)
+
+
+def _set_label(index: int, name: str) -> str:
+    return f" {name[:24]}" if _drawable(name) else f"set {index + 1}"  # a leading underscore would hide a label
+
+
+def _trade_off(overall: Benchmark, chosen: str | None, axes: Axes) -> None:
+    ends = [overall.policies[SHORT], overall.policies[LONG]]
+    axes.plot([end.tokens for end in ends], [end.accuracy for end in ends], "--", color="grey", label="random")
+    colours = (f"C{index}" for index in count())
+    for name, policy in overall.policies.items():
+        if name == "random":
+            continue
+        colour = "black" if name in _MARKERS else next(colours)
+        if curve := overall.curves.get(name):
+            axes.plot(curve.tokens, curve.accuracy, color=colour, linewidth=2.4 if name == chosen else 1)
+        axes.plot(policy.tokens, policy.accuracy, _MARKERS.get(name, "o"), color=colour, label=name, markersize=8)
     axes.set(xlabel="generated tokens a question", ylabel="accuracy", xlim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _perplexity(axes: Axes, report: Figures) -> None:
-    figures = report["overall"]["perplexity"]
-    for name, colour in (("right", "C0"), ("wrong", "C1")):
-        axes.stairs(figures[name]["counts"], figures["edges"], fill=True, alpha=0.55, color=colour, label=name)
+def _perplexity(perplexity: Perplexity, axes: Axes) -> None:
+    for name, histogram in (("right", perplexity.right), ("wrong", perplexity.wrong)):
+        axes.stairs(histogram.counts, perplexity.edges, fill=True, alpha=0.55, label=name)
     axes.set(xlabel="PPL of the short answer", ylabel="test questions", xscale="log")
     plain = FuncFormatter(lambda value, _: f"{value:g}")
     axes.xaxis.set_major_formatter(plain)
-    axes.xaxis.set_minor_formatter(plain if figures["edges"][-1] < 12 else NullFormatter())
+    axes.xaxis.set_minor_formatter(plain if perplexity.edges[-1] < 12 else NullFormatter())
 
 
-def _perplexity_by_set(axes: Axes, report: Figures) -> None:
-    for name, figures in report["benchmarks"].items():
-        point = (figures["perplexity"]["mean"], figures["policies"]["short"]["accuracy"])
-        unseen = figures.get("out_of_domain", False)
-        axes.plot(*point, "^" if unseen else "o", markersize=8, label=f" {name[:24]}" + " (out of domain)" * unseen)
+def _perplexity_by_set(benchmarks: dict[str, Benchmark], axes: Axes) -> None:
+    for index, (name, benchmark) in enumerate(benchmarks.items()):
+        if benchmark.perplexity:
+            marker, domain = ("^", " (out of domain)") if benchmark.out_of_domain else ("o", "")
+            point = (benchmark.perplexity.mean, benchmark.policies[SHORT].accuracy)
+            axes.plot(*point, marker, markersize=8, label=_set_label(index, name) + domain)
     axes.set(xlabel="mean PPL of short answers", ylabel="short accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _token_probabilities(axes: Axes, report: Figures) -> None:
-    for index, (name, figures) in enumerate(report["benchmarks"].items()):
-        curve = figures["signature"]["curve"]
-        axes.plot(range(1, len(curve) + 1), curve, "-" if index < 10 else "--", label=f" {name[:24]}")
+def _token_probabilities(benchmarks: dict[str, Benchmark], axes: Axes) -> None:
+    for index, (name, benchmark) in enumerate(benchmarks.items()):
+        curve = benchmark.signature.curve if benchmark.signature else []
+        axes.plot(range(1, len(curve) + 1), curve, "-" if index < 10 else "--", label=_set_label(index, name))
     axes.set(xlabel="position in the probe", ylabel="mean token probability")
 
 
-def _loss(axes: Axes, report: Figures) -> None:
+def _loss(training: list[dict[str, float]], axes: Axes) -> None:
     for key, label, style in (("train/loss", "training", "-"), ("val/loss", "validation", "o")):
-        records = [record for record in report["training"] if key in record]
+        records = [record for record in training if key in record]
         axes.plot([record["step"] for record in records], [record[key] for record in records], style, label=label)
     axes.set(xlabel="optimizer step", ylabel="loss a token")
 
 
-def _chain_scores(axes: Axes, report: Figures) -> None:
-    scores = report["chains"]["scores"]
-    below = np.zeros(len(scores["edges"]) - 1)
-    for fate, counts in sorted(scores["counts"].items(), key=lambda item: item[0] != KEPT):
-        axes.stairs(below + counts, scores["edges"], baseline=below, fill=True, label=fate)
+def _chain_scores(scores: ChainScores, axes: Axes) -> None:
+    below = np.zeros(len(scores.edges) - 1)
+    for reason, counts in sorted(scores.counts.items(), key=lambda item: item[0] != KEPT):
+        axes.stairs(below + counts, scores.edges, baseline=below, fill=True, label=reason)
         below = below + counts
-    for low, high in scores["cuts"].values():
-        for cut in (low, high) if ABOVE in scores["counts"] else (low,):
-            axes.axvline(cut, color="black", linestyle="--", linewidth=1)
+    for low, high in scores.cuts.values():
+        axes.axvline(low, color="black", linestyle="--", linewidth=1)
+        if ABOVE_CUT in scores.counts:
+            axes.axvline(high, color="black", linestyle="--", linewidth=1)
     axes.set(xlabel="score", ylabel="chains")
 
 
-def _topic_scores(axes: Axes, report: Figures) -> None:
+def _topic_scores(scores: ChainScores, topics: TopicSummary, axes: Axes) -> None:
     """Topics with the lowest mean score come first: they are the ones that the filter thins out."""
-    scores, topics = report["chains"]["scores"], report["chains"]["topics"]["all"]
-    counts = np.array(scores["by_topic"])
+    counts = np.array(scores.by_topic)
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     order = [row for row in np.argsort(shares @ np.arange(shares.shape[1])) if counts[row].any()] or [0]
-    extent = (scores["edges"][0], scores["edges"][-1], len(order) - 0.5, -0.5)
+    extent = (scores.edges[0], scores.edges[-1], len(order) - 0.5, -0.5)
     image = axes.imshow(shares[order], "Blues", aspect="auto", extent=extent, interpolation="nearest")
-    axes.set_yticks(range(len(order)), [", ".join(topics[row]["words"][:3])[:32] for row in order], fontsize=8)
+    words = {row: ", ".join(topics.all[row].words[:3])[:32] for row in order}
+    labels = [f"{row + 1}: {words[row]}" if _drawable(words[row]) else f"topic {row + 1}" for row in order]
+    axes.set_yticks(range(len(order)), labels, fontsize=8)
     axes.set(xlabel="score")
     figure: Any = axes.figure
     figure.set_figheight(1.2 + 0.15 * len(order))

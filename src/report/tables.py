@@ -1,15 +1,16 @@
 """The report's tables as text cells, for the terminal and the page alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .summary import Figures
-from .verdict import points, prediction
+from ..data.modes import LONG, SHORT
+from ..eval.comparison import ALL
+from ..eval.report import Benchmark, Chains, Policy, Report
+from ..eval.verdict import points, prediction
 
 _MEASURED = {"positive": "helps", "none": "not significant", "negative": "hurts"}
 _METRICS = {"anls": "ANLS", "f1": "F1", "rouge_l": "ROUGE-L"}
-OVERLAP = {"bleu4": "BLEU-4", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}
 
 
 @dataclass(frozen=True)
@@ -21,134 +22,122 @@ class Table:
     @property
     def columns(self) -> list[str]:
         """Those with something in them."""
-        return [
-            name
-            for name in dict.fromkeys(key for row in self.rows for key in row)
-            if any(r.get(name) for r in self.rows)
-        ]
+        headings = dict.fromkeys(heading for row in self.rows for heading in row)
+        return [heading for heading in headings if any(row.get(heading) for row in self.rows)]
 
 
 def shown(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
 
 
-def sections(report: Figures) -> dict[str, Figures]:
-    """Each benchmark, after all of them together if there are several."""
-    benchmarks = report["benchmarks"]
-    return {"all together": report["overall"], **benchmarks} if len(benchmarks) > 1 else dict(benchmarks)
-
-
-def compares_modes(report: Figures) -> bool:
-    """Not for a student that was taught one: all that the other would show is that it was not."""
-    return bool(report["benchmarks"]) and not report.get("student", {}).get("one_mode")
-
-
-def policy_tables(report: Figures) -> list[Table]:
-    tables = [policy_table(name, part, report["router"]) for name, part in sections(report).items() if part["policies"]]
-    if compares_modes(report):
+def policy_tables(report: Report) -> list[Table]:
+    tables = [_policy_table(name, part, report.router) for name, part in report.sections.items() if part.policies]
+    if report.compares_modes or not report.student:
         return tables
     against = dict.fromkeys(("points against long", "saved", "reasons on"), "")
     return [
-        Table(table.title, [row | against for row in table.rows if row["policy"] == report["student"]["mode"]])
+        Table(table.title, [row | against for row in table.rows if row["policy"] == report.student.mode])
         for table in tables
     ]
 
 
-def policy_table(name: str, figures: Figures, chosen: str | None) -> Table:
-    metric = _METRICS.get(figures.get("metric") or "", "score")
-    scored = "metric" in figures and any(abs(p["score"] - p["accuracy"]) > 1e-9 for p in figures["policies"].values())
-    rows = [
-        {
-            "policy": policy,
-            "accuracy": f"{p['accuracy']:.1%}",
-            "95% interval": "[{:.1%}, {:.1%}]".format(*p["accuracy_interval"]),
-            metric: f"{100 * p['score']:.1f}" if scored else "",
-            "points against long": "" if policy == "long" else points(p["difference"], p["interval"]),
-            "tokens": f"{p['tokens']:.1f}",
-            "saved": "" if policy == "long" else f"{p['saving']:.0%}",
-            "reasons on": f"{p['long_share']:.0%}",
-            "unparsed": f"{p['unparsed']:.1%}",
-            "cut off": f"{p['cut_off']:.1%}",
-            "without probe": shown(
-                p["tokens_without_probe"] if p["tokens_without_probe"] != p["tokens"] else None, ".1f"
-            ),
-            "prompt tokens": shown(p["prompt_tokens"], ".0f"),
-            "area above random": "" if p.get("area_above_random") is None else points(p["area_above_random"]),
-        }
-        for policy, p in figures["policies"].items()
-    ]
-    domain = ", out of domain" * figures.get("out_of_domain", False)
-    return Table(f"{name}: {figures['n']:,} test questions{domain}", rows, chosen)
+def _policy_table(name: str, benchmark: Benchmark, chosen: str | None) -> Table:
+    policies = benchmark.policies
+    scored = any(p.score is not None and abs(p.score - p.accuracy) > 1e-9 for p in policies.values())
+    metric = _METRICS.get(benchmark.metric or "", "score") if scored else None
+    title = f"{name}: {benchmark.n:,} test questions"
+    if benchmark.out_of_domain:
+        title += ", out of domain"
+    if majority := benchmark.majority:
+        title += f". Always giving the commonest label, {majority.label}, is {majority.accuracy:.1%} right"
+    return Table(title, [_policy_cells(policy, figures, metric) for policy, figures in policies.items()], chosen)
 
 
-def perplexity_table(report: Figures) -> Table:
-    """The pilot's analyses: across sets, and within each."""
+def _policy_cells(name: str, policy: Policy, metric: str | None) -> dict[str, str]:
+    interval, pays_for_probes = policy.accuracy_interval, policy.tokens_without_probe != policy.tokens
+    return {
+        "policy": name,
+        "accuracy": f"{policy.accuracy:.1%}",
+        "95% interval": "[{:.1%}, {:.1%}]".format(*interval) if interval else "",
+        metric or "score": f"{100 * (policy.score or 0):.1f}" if metric else "",
+        "macro-F1": shown(policy.macro_f1, ".1%"),
+        "points against long": "" if name == LONG else points(policy.difference, policy.interval),
+        "tokens": f"{policy.tokens:.1f}",
+        "saved": "" if name == LONG else f"{policy.saving:.0%}",
+        "reasons on": f"{policy.long_share:.0%}",
+        "unparsed": f"{policy.unparsed:.1%}",
+        "cut off": f"{policy.cut_off:.1%}",
+        "without probe": f"{policy.tokens_without_probe:.1f}" if pays_for_probes else "",
+        "prompt tokens": shown(policy.prompt_tokens, ".0f"),
+        "area above random": "" if policy.area_above_random is None else points(policy.area_above_random),
+    }
+
+
+def perplexity_table(report: Report) -> Table:
+    """The analyses of CAR's pilot: across sets, and within each."""
     rows = [
         {
             "benchmark": name,
-            "domain": "out" * figures.get("out_of_domain", False),
-            "short accuracy": f"{figures['policies']['short']['accuracy']:.1%}",
-            "mean PPL": f"{ppl['mean']:.2f}",
-            **{f"PPL when {side}": shown(ppl[side]["mean"], ".2f") for side in ("right", "wrong")},
-            "AUROC": shown(ppl["auroc"], ".2f"),
+            "domain": "out" if benchmark.out_of_domain else "",
+            "short accuracy": f"{benchmark.policies[SHORT].accuracy:.1%}",
+            "mean PPL": f"{perplexity.mean:.2f}",
+            "PPL when right": shown(perplexity.right.mean, ".2f"),
+            "PPL when wrong": shown(perplexity.wrong.mean, ".2f"),
+            "AUROC": shown(perplexity.auroc, ".2f"),
         }
-        for name, figures in report["benchmarks"].items()
-        if (ppl := figures.get("perplexity"))
+        for name, benchmark in report.benchmarks.items()
+        if (perplexity := benchmark.perplexity)
     ]
     return Table("PPL of short answers", rows)
 
 
-def benchmark_table(report: Figures) -> Table:
+def benchmark_table(report: Report) -> Table:
     """Predicted against measured, after Token Signature's Table 1."""
     rows = []
-    for name, figures in report["benchmarks"].items():
-        row = {"benchmark": name, "n": f"{figures['n']:,}"}
-        if signature := figures.get("signature"):
+    for name, benchmark in report.benchmarks.items():
+        row = {"benchmark": name, "n": f"{benchmark.n:,}"}
+        if signature := benchmark.signature:
             row |= {
-                "Instance SC": shown(signature["instance"], "+.3f"),
-                "Aggregated SC": shown(signature["aggregated"], "+.3f"),
-                "no signature": str(signature["undefined"] or ""),
-                "predicted": prediction(signature["aggregated"]).removeprefix("reasoning "),
+                "Instance SC": shown(signature.instance, "+.3f"),
+                "Aggregated SC": shown(signature.aggregated, "+.3f"),
+                "no signature": str(signature.undefined or ""),
+                "predicted": prediction(benchmark).removeprefix("reasoning "),
             }
-        if gain := figures.get("reasoning"):
+        if effect := benchmark.reasoning:
             row |= {
-                "gain in points": points(gain["gain"], gain["interval"]),
-                "z": f"{gain['z']:+.2f}",
-                "z-test": _MEASURED[gain["z_verdict"]],
-                "McNemar p": f"{gain['mcnemar_p']:.2g}",
-                "Holm p": f"{gain['holm_p']:.2g}" if len(report["benchmarks"]) > 1 else "",
+                "gain in points": points(effect.gain, effect.interval),
+                "z": f"{effect.z:+.2f}",
+                "z-test": _MEASURED[effect.z_verdict],
+                "McNemar p": f"{effect.mcnemar_p:.2g}",
+                "Holm p": shown(effect.holm_p, ".2g") if len(report.benchmarks) > 1 else "",
             }
         rows.append(row)
     return Table("Does reasoning help?", rows)
 
 
-def fate_table(chains: Figures) -> Table:
-    counts = {"kept": chains["kept"], **chains["rejected"]}
-    rows = [{"fate": fate, "chains": f"{n:,}", "share": f"{n / chains['total']:.1%}"} for fate, n in counts.items()]
-    return Table(f"{chains['total']:,} chains for {chains['questions']:,} questions", rows, "kept")
+def chain_table(chains: Chains) -> Table:
+    counts = {"kept": chains.kept, **chains.rejected}
+    rows = [{"fate": fate, "chains": f"{n:,}", "share": f"{n / chains.total:.1%}"} for fate, n in counts.items()]
+    return Table(f"{chains.total:,} chains for {chains.questions:,} questions", rows, "kept")
 
 
-def router_notes(report: Figures) -> Iterable[str]:
-    for name, fitted in report["routers"].items() if compares_modes(report) else ():
-        for where, router in fitted.items():
-            constant = f"It always answers {router['constant']}." if router["constant"] else ""
-            if constant or router["note"]:
-                yield f"{name}{'' if where == 'all' else ' on ' + where}: {router['note']} {constant}".replace(
-                    "  ", " "
-                ).strip()
+def router_notes(report: Report) -> Iterator[str]:
+    if not report.compares_modes:
+        return
+    for name, fitted in report.routers.items():
+        for benchmark, router in fitted.items():
+            sentences = [router.note, router.constant and f"It always answers {router.constant}."]
+            if any(sentences):
+                subject = name if benchmark == ALL else f"{name} on {benchmark}"
+                yield f"{subject}: {' '.join(filter(None, sentences))}"
 
 
-def flat_rows(report: Figures) -> list[dict[str, Any]]:
-    """The figures as numbers, for a tracker."""
-    keys = ("accuracy", "tokens", "long_share", "difference", "saving", "unparsed", "cut_off")
+def flat_rows(report: Report) -> list[dict[str, Any]]:
+    """The figures as numbers, for a logger."""
+    keys = {"accuracy", "tokens", "long_share", "difference", "saving", "unparsed", "cut_off"}
     return [
-        {
-            "benchmark": name,
-            "policy": policy,
-            **{key: p[key] for key in keys},
-            "low": p["interval"][0],
-            "high": p["interval"][1],
-        }
-        for name, figures in sections(report).items()
-        for policy, p in figures["policies"].items()
+        {"benchmark": benchmark, "policy": name, **policy.model_dump(include=keys)}
+        | dict(zip(("low", "high"), policy.interval, strict=True))
+        for benchmark, section in report.sections.items()
+        for name, policy in section.policies.items()
     ]

@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Collection
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
-from .summary import Figures
-from .tables import Table, benchmark_table, compares_modes, fate_table, policy_tables, router_notes
+from ..eval.report import Report
+from .tables import Table, benchmark_table, chain_table, policy_tables, router_notes
 
 _PAGE_ONLY = ("95% interval", "without probe", "prompt tokens", "area above random", "no signature", "z")
+_FILES = {"Report": "report.html", "Chains": "chains.jsonl", "Kept chains": "kept.jsonl", "Bundle": "bundle"}
 _WIDE_ONLY = ("n", "Instance SC", "McNemar p", "Holm p")
 
 
@@ -39,16 +41,19 @@ def print_table(table: Table, without: Collection[str] = ()) -> None:
     print()
 
 
-def print_report(report: Figures) -> None:
+def print_report(report: Report, folder: Path) -> None:
     print()
     for table in reversed(policy_tables(report)):
         print_table(table, _PAGE_ONLY)
-    if "chains" in report:
-        print_table(fate_table(report["chains"]))
-    if compares_modes(report):
+    if report.chains:
+        print_table(chain_table(report.chains))
+    if report.compares_modes:
         print_table(benchmark_table(report), _PAGE_ONLY + (_WIDE_ONLY if _console().width < 120 else ()))
-    for note in (*report["notes"], *router_notes(report)):
+    for note in (*report.notes, *router_notes(report)):
         print(f"Note: {note}")
     print()
-    _console().print(report["verdict"]["text"], style="bold", soft_wrap=True)
-    print(*report["verdict"]["details"], sep="\n")
+    _console().print(report.verdict.text, style="bold", soft_wrap=True)
+    print(*report.verdict.details, "", sep="\n")
+    for title, name in _FILES.items():
+        if (folder / name).exists():
+            print(f"{title}: {folder / name}")

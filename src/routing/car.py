@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..arrays import Floats
+from ..data.modes import SHORT
 from ..data.trials import Trial
-from ..eval.significance import Floats
-from .router import ALWAYS_LONG, ALWAYS_SHORT, Fit
 from .scorers import PerplexityScorer, ends_known
+from .threshold_router import ALWAYS_LONG, ALWAYS_SHORT, Fit
 
 
 def _perplexities(trials: Sequence[Trial]) -> tuple[PerplexityScorer, Floats]:
-    replies = [trial.replies["short"] for trial in trials]
+    replies = [trial.replies[SHORT] for trial in trials]
     scorer = PerplexityScorer(with_end=ends_known(replies))
     return scorer, scorer.score(replies)
 
@@ -24,7 +25,7 @@ def fit_quantile(trials: Sequence[Trial], quantile: float) -> Fit:
 
 def fit_car(trials: Sequence[Trial]) -> Fit:
     scorer, scores = _perplexities(trials)
-    correct = np.array([bool(trial.replies["short"].correct) for trial in trials])
+    correct = np.array([bool(trial.replies[SHORT].correct) for trial in trials])
     return Fit(scorer, scores, *crossing(scores[correct], scores[~correct]))
 
 

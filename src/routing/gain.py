@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
+from ..arrays import Floats
+from ..data.modes import LONG, SHORT
 from ..data.splits import folds
 from ..data.trials import Trial
-from ..eval.significance import Floats
-from .router import Fit
 from .scorers import Features, GainScorer, Logistic, ends_known, is_numeric
+from .threshold_router import Fit
 from .thresholds import cheapest_near_best
 
 _STRENGTHS = (0.003, 0.03, 0.3, 3.0)  # scikit-learn's C, on standardised features
@@ -19,7 +18,7 @@ _OF_A_KIND = 50  # the fewest replies that a second set of weights is fitted on
 
 
 def fit_gain(trials: Sequence[Trial], tolerance: float, seed: int) -> Fit:
-    replies = [trial.replies["short"] for trial in trials]
+    replies = [trial.replies[SHORT] for trial in trials]
     kinds = Counter(map(is_numeric, replies))
     features = Features(
         with_end=ends_known(replies),
@@ -30,7 +29,7 @@ def fit_gain(trials: Sequence[Trial], tolerance: float, seed: int) -> Fit:
     fold_of = np.array(folds([trial.unit for trial in trials], seed))
     (short, p_short), (long, p_long) = (
         _cross_validated(table, np.array([trial.replies[mode].correct for trial in trials], dtype=float), fold_of)
-        for mode in ("short", "long")
+        for mode in (SHORT, LONG)
     )
     scorer, scores = GainScorer(features=features, short=short, long=long), p_long - p_short
     return Fit(scorer, scores, cheapest_near_best(scorer, scores, trials, tolerance))
@@ -38,6 +37,7 @@ def fit_gain(trials: Sequence[Trial], tolerance: float, seed: int) -> Fit:
 
 def _cross_validated(features: Floats, right: Floats, fold_of: Floats) -> tuple[Logistic, Floats]:
     """The model whose penalty gives the least out-of-fold log loss, and its out-of-fold probabilities."""
+    from sklearn.metrics import log_loss
 
     def out_of_fold(strength: float) -> Floats:
         predicted = np.empty(len(right))
@@ -52,6 +52,8 @@ def _cross_validated(features: Floats, right: Floats, fold_of: Floats) -> tuple[
 
 
 def _logistic(features: Floats, right: Floats, strength: float) -> Logistic:
+    from sklearn.linear_model import LogisticRegression
+
     if len(np.unique(right)) < 2:
         odds = (right.sum() + 0.5) / (len(right) - right.sum() + 0.5)
         return Logistic(weights=[0.0] * features.shape[1], bias=float(np.log(odds)))

@@ -1,32 +1,32 @@
-"""The routers' settings, and fitting one for the user's target."""
+"""The built-in routing methods, which conf/router names: their settings, and fitting one for a target."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from ..data.splits import group_split
 from ..data.trials import Trial
 from ..errors import InputError
-from ..settings import Settings
+from ..settings import Settings, default
 from .car import fit_car, fit_quantile
 from .dynamic_cot import fit_signature
 from .gain import fit_gain
-from .router import Fit, Router
+from .threshold_router import Fit, ThresholdRouter
 from .thresholds import certified, within_budget
 
 _FIT_SHARE = 1 / 3  # of calibration, with max_loss; the rest certifies
 
 
-class Method(Settings):
+class ThresholdMethod(Settings):
     needs: ClassVar[Literal["short", "probe"]] = "short"
     name: str
     budget: PositiveFloat | None = None  # mean generated tokens a question
     max_loss: PositiveFloat | None = None  # accuracy, in 0..1, that may be lost to always-long
 
     @model_validator(mode="after")
-    def _one_target(self) -> "Method":
+    def _one_target(self) -> "ThresholdMethod":
         if self.budget and self.max_loss:
             raise ValueError("set budget or max_loss, not both")
         if self.max_loss and self.max_loss > 0.2:
@@ -36,24 +36,25 @@ class Method(Settings):
         return self
 
     @abstractmethod
-    def learn(self, trials: Sequence[Trial], seed: int) -> Fit:
+    def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
         """The scorer, with the threshold of the method's own rule."""
 
-    def fit(self, trials: Sequence[Trial], seed: int) -> Router:
+    def fit(self, trials: Sequence[Trial], seed: int) -> ThresholdRouter:
         if self.max_loss:
             part, rest = group_split(trials, _FIT_SHARE * len(trials), lambda trial: trial.unit, (seed, "certify"))
             if not part:
                 raise InputError("router.max_loss needs calibration questions of more than one group. Add some.")
-            fit = certified(self.learn(part, seed), rest, self.max_loss)
+            fit = certified(self._fit_scorer(part, seed), rest, self.max_loss)
         else:
-            fit = self.learn(trials, seed)
-            fit = within_budget(fit, trials, self.budget) if self.budget else fit
-        return Router.of(self.name, fit)
+            fit = self._fit_scorer(trials, seed)
+            if self.budget:
+                fit = within_budget(fit, trials, self.budget)
+        return ThresholdRouter.of(self.name, fit)
 
 
-class Car(Method):
+class Car(ThresholdMethod):
     name: Literal["car"] = "car"
-    fit_on: Literal["calibration", "train"] = "calibration"  # the paper fits on train, where a model is too sure
+    fit_on: Literal["calibration", "train"] = default("router.car.fit_on")
 
     @model_validator(mode="after")
     def _targets_need_calibration(self) -> "Car":
@@ -61,39 +62,32 @@ class Car(Method):
             raise ValueError("budget and max_loss need fit_on=calibration")
         return self
 
-    def learn(self, trials: Sequence[Trial], seed: int) -> Fit:
+    def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
         return fit_car(trials)
 
 
-class Quantile(Method):
+class Quantile(ThresholdMethod):
     name: Literal["quantile"] = "quantile"
-    quantile: float = Field(0.75, gt=0, lt=1)
+    quantile: float = default("router.quantile.quantile", gt=0, lt=1)
 
-    def learn(self, trials: Sequence[Trial], seed: int) -> Fit:
+    def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
         return fit_quantile(trials, self.quantile)
 
 
-class Gain(Method):
+class Gain(ThresholdMethod):
     name: Literal["gain"] = "gain"
-    tolerance: float = Field(0.0025, ge=0, le=0.2)
+    tolerance: float = default("router.gain.tolerance", ge=0, le=0.2)
 
-    def learn(self, trials: Sequence[Trial], seed: int) -> Fit:
+    def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
         return fit_gain(trials, self.tolerance, seed)
 
 
-class Signature(Method):
+class Signature(ThresholdMethod):
     needs = "probe"
     name: Literal["signature"] = "signature"
-    window: int = Field(50, ge=2)
-    samples: PositiveInt = 50
-    C: PositiveFloat | None = 1.0  # scikit-learn's default, as in the authors' code; None is Eq. 10's no penalty
+    window: int = default("window", ge=2)
+    samples: PositiveInt = default("router.signature.samples")
+    C: PositiveFloat | None = default("router.signature.C")
 
-    def learn(self, trials: Sequence[Trial], seed: int) -> Fit:
+    def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
         return fit_signature(trials, self.window, self.samples, self.C, seed)
-
-
-class NoRouter(Settings):
-    name: Literal["none"] = "none"
-
-
-RouterSettings = Annotated[Car | Quantile | Gain | Signature | NoRouter, Field(discriminator="name")]

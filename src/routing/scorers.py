@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
+from ..arrays import Floats
 from ..data.trials import Reply
 from ..errors import InputError
-from ..eval.signature import probabilities, spearman
-from ..eval.significance import Floats
 from ..settings import Settings
+from .signature import probabilities, spearman
 
 _WORST = -50.0  # servers write -9999 for "next to nothing"; this also stands for an empty reply
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, group_numbers
+from ..data.modes import LONG, SHORT
 from ..data.trials import Trial
-from ..eval.policies import Curve, Outcomes
-from ..eval.significance import Floats, numbered
-from .router import ALWAYS_LONG, ALWAYS_SHORT, Fit, branches, readings
+from .outcomes import Curve, Outcomes
 from .scorers import Scorer
+from .threshold_router import ALWAYS_LONG, ALWAYS_SHORT, Fit, scorer_branches, scores_of
 
 RISK = 0.1  # the chance that a certified threshold breaks its limit
 _BETS = np.array([0.99, 0.8, 0.6, 0.4, 0.25, 0.15, 0.08, 0.04])  # shares of the largest bet that cannot go broke
@@ -23,8 +24,8 @@ _LEVELS = np.linspace(0, 1, 41)[1:-1]  # the shares of questions kept short that
 
 def candidates(scorer: Scorer, scores: Floats, trials: Sequence[Trial]) -> Curve:
     """The router's curve, with its two ends as constant policies, which pay for one reply only."""
-    curve = Curve.of(scores, *branches(scorer, trials))
-    curve.tokens[[0, -1]] = [Outcomes.of(trials, mode).tokens.mean() for mode in ("short", "long")]
+    curve = Curve.of(scores, *scorer_branches(scorer, trials))
+    curve.tokens[[0, -1]] = [Outcomes.of(trials, mode).tokens.mean() for mode in (SHORT, LONG)]
     return curve
 
 
@@ -37,7 +38,8 @@ def cheapest_near_best(scorer: Scorer, scores: Floats, trials: Sequence[Trial], 
 def within_budget(fit: Fit, trials: Sequence[Trial], budget: float) -> Fit:
     """The most accurate threshold whose mean tokens are within `budget`; the cheapest of equals."""
     curve = candidates(fit.scorer, fit.scores, trials)
-    best = np.lexsort((curve.tokens, -np.where(curve.tokens <= budget, curve.accuracy.round(12), -1)))[0]
+    affordable_accuracy = np.where(curve.tokens <= budget, curve.accuracy.round(12), -1)
+    best = np.lexsort((curve.tokens, -affordable_accuracy))[0]
     note = f"Chosen for a budget of {budget:g} tokens; calibration took {curve.tokens[best]:.1f}."
     if curve.tokens[best] > budget:
         note = f"No policy meets a budget of {budget:g} tokens; the cheapest takes {curve.tokens[best]:.1f}."
@@ -71,10 +73,10 @@ def certified(fit: Fit, trials: Sequence[Trial], limit: float) -> Fit:
     Learn-then-Test: thresholds come from the trials that the scorer was fitted on, and are tested on other
     `trials` from most reasoning to least, until one fails.
     """
-    scores = fit.scorer.score(readings(fit.scorer, trials))
-    kept, escalated = branches(fit.scorer, trials)
-    short, long = Outcomes.of(trials, "short"), Outcomes.of(trials, "long")
-    units = numbered([trial.unit for trial in trials])
+    scores = scores_of(fit.scorer, trials)
+    kept, escalated = scorer_branches(fit.scorer, trials)
+    short, long = Outcomes.of(trials, SHORT), Outcomes.of(trials, LONG)
+    units = group_numbers([trial.unit for trial in trials])
     steps = []
     for threshold in [*np.unique(np.quantile(fit.scores, _LEVELS)).tolist(), ALWAYS_SHORT]:
         stays = scores <= threshold

@@ -8,15 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
-from ..data.kinds import Kind
+from ..components import import_target, qualified_name
+from ..data.columns import Columns
 from ..data.modes import Limits, Mode, Prompts, build_modes
-from ..data.questions import Columns
+from ..data.served import ServedKinds
 from ..errors import InputError
 from ..generation.base import Sampling
 from ..models.reference import ModelRef, find_model, with_vision
-from ..routing.router import Router
+from ..routing.policy import Router
+from ..routing.threshold_router import ThresholdRouter
 from ..settings import Settings, explain
 from ..storage import write_json, write_text
 
@@ -33,7 +35,7 @@ class Base(Settings):
     contents: str
 
 
-class Manifest(Settings):
+class Manifest(ServedKinds):
     """bundle.json. It names no server and no key: whoever loads the bundle chooses where questions go."""
 
     format: Literal[1] = 1
@@ -45,15 +47,41 @@ class Manifest(Settings):
     limits: Limits
     sampling: Sampling
     seed: int
-    float32: bool  # trials were told to run in float32, so answers do too
-    kind: Kind  # of the answer to a question without choices
+    float32: bool  # trials ran in float32, so answers do too
     columns: Columns = Columns()  # of the files that it was fitted on
     vision: bool = False  # the model is loaded with its vision tower
     bits: Literal[4] | None = None  # and quantised, as it was when the router was fitted
+    server: dict[str, Any] = Field(default_factory=dict)  # the request parameters of a server's trials
 
     @property
     def modes(self) -> dict[str, Mode]:
         return build_modes(self.prompts, self.limits)
+
+
+class OwnRouter(Settings):
+    """A user's fitted router, as its class's name and its fields. Loading it runs that class's code."""
+
+    target: str
+    fields: Any
+
+    @classmethod
+    def of(cls, router: Router) -> "OwnRouter":
+        try:
+            return cls(target=qualified_name(router), fields=TypeAdapter(type(router)).dump_python(router, mode="json"))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{qualified_name(router)} cannot be stored in a bundle. Make what `fit` returns a dataclass of "
+                "numbers, texts and lists. Trained weights and replies are kept."
+            ) from None
+
+    def load(self, trust_code: bool) -> Router:
+        if not trust_code:
+            raise InputError(
+                f"This bundle's router is {self.target}, and loading it runs that code. If you trust the bundle, add "
+                "--trust-code (trust_code=True in Python)."
+            )
+        router: Router = TypeAdapter(import_target(self.target, "The bundle's router")).validate_python(self.fields)
+        return router
 
 
 class RouterFile(Settings):
@@ -61,25 +89,27 @@ class RouterFile(Settings):
 
     format: Literal[1] = 1
     weights: str | None  # the identity of the model that it was fitted on; None for a server or a trials file
-    router: Router
+    router: ThresholdRouter | OwnRouter
 
 
 def write_bundle(
     folder: Path,
-    router: Router,
+    router: Router | OwnRouter,
     manifest: Manifest | None,
     source: ModelRef | None,
     trained: Collection[str],
     report: Mapping[str, Any] | None,
 ) -> None:
     """Publish by rename. Without a manifest the model is unknown, and the folder holds the router alone."""
+    stored = router if isinstance(router, ThresholdRouter | OwnRouter) else OwnRouter.of(router)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle") as scratch:
         draft = Path(scratch) / "bundle"
         if source and manifest and manifest.holds == "model":
             shutil.copytree(source.name, draft, copy_function=shutil.copyfile)  # safetensors saves for its owner alone
         draft.mkdir(exist_ok=True)
-        for path in source.adapter_files() if source else ():
-            shutil.copyfile(path, draft / path.name)
+        if source:
+            for path in source.adapter_files():
+                shutil.copyfile(path, draft / path.name)
         if trained:
             write_text(draft / _TRAINED_ON, "\n".join(sorted(trained)) + "\n")
         if report and manifest:  # for a model card; the rest of a report quotes questions
@@ -88,7 +118,7 @@ def write_bundle(
             )
         if manifest:
             write_json(draft / "bundle.json", manifest)
-        write_json(draft / "router.json", RouterFile(weights=source and source.identity, router=router))
+        write_json(draft / "router.json", RouterFile(weights=source.identity if source else None, router=stored))
         if folder.exists():
             folder.rename(Path(scratch) / "unfinished")
         draft.rename(folder)
@@ -114,7 +144,7 @@ def read_router(folder: Path) -> RouterFile:
 
 def read_bundle(
     folder: Path, base_model: str | None = None, served: bool = False
-) -> tuple[Manifest, Router, ModelRef | None]:
+) -> tuple[Manifest, ThresholdRouter | OwnRouter, ModelRef | None]:
     """`base_model` says where the base model is now, if it has moved. Where it is `served`, no weights are sought."""
     stored = read_router(folder)
     if not (folder / "bundle.json").exists():

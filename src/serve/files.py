@@ -11,14 +11,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..data.cells import has_content
+from ..data.columns import question_names
 from ..data.example import Example
 from ..data.numbers import as_number
-from ..data.questions import has_content
 from ..data.tables import column_key, read_rows
 from ..errors import InputError
 from ..generation.cache import CachedGenerator
 from ..storage import digest, write_text
-from .reasoner import Answer, Reasoner, Route
+from .reasoner import Answer, Reasoner
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _BLOCK = 256  # questions that go through both modes together
@@ -33,7 +34,7 @@ def names_a_file(text: str) -> bool:
 def read_questions(reasoner: Reasoner, path: Path) -> tuple[list[Example], list[Cells]]:
     """With each row's own cells. A column that training ignored is ignored here too."""
     columns = reasoner.manifest.columns
-    rows = [(where, row) for where, row in read_rows(path, columns.question, "question") if has_content(row)]
+    rows = [(where, row) for where, row in read_rows(path, *question_names(columns)) if has_content(row)]
     examples = reasoner.examples(rows, str(path), [field for field, name in columns if not name])
     return examples, [
         {name: cell for name, cell in row.items() if name and isinstance(cell, str | int | float)} for _, row in rows
@@ -41,14 +42,14 @@ def read_questions(reasoner: Reasoner, path: Path) -> tuple[list[Example], list[
 
 
 def answer_all(
-    reasoner: Reasoner, examples: Sequence[Example], given: Sequence[Cells], mode: Route | None, out: Path | None
+    reasoner: Reasoner, examples: Sequence[Example], given: Sequence[Cells], mode: str | None, out: Path | None
 ) -> list[Answer]:
     """Rows are printed as they are done. With `out`, replies are kept beside it until it is whole."""
     cache = out and out.with_name(f".{out.name}.{digest(reasoner.identity)}")
-    generator = CachedGenerator(cache, lambda: reasoner.generator) if cache else None
+    generator = CachedGenerator(cache, lambda: reasoner.generator) if cache else reasoner.generator
     answers: list[Answer] = []
     for start in range(0, len(examples), _BLOCK):
-        answers += reasoner.route(examples[start : start + _BLOCK], mode, generator)
+        answers += reasoner.route(examples[start : start + _BLOCK], mode, lambda *_: generator)
         if not out:
             rows = map(_row, examples[start:], given[start:], answers[start:])
             print(*map(json.dumps, rows), sep="\n", flush=True)

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from ..data.modes import Mode
 from ..data.trials import Reply
 from ..errors import InputError
 from ..generation import base
@@ -36,26 +37,30 @@ Event = str | Answer | HTTPException  # the reply so far, or how it ended
 
 @dataclass(frozen=True)
 class _Caller:
-    """One client's generator. Only a reasoned reply is shown as it grows: a short one may yet be discarded."""
+    """One client's generator."""
 
     live: StreamingGenerator
     handle: StreamHandle
-    most: int | None  # tokens. The reply that the router reads is never cut, as that would change the route
-    forced: bool
+    max_tokens: int | None = None
 
     def generate(self, requests: Sequence[base.Request]) -> Iterator[tuple[int, Reply]]:
         for index, request in enumerate(requests):
-            if self.most and (self.forced or request.prompt.think):
-                request = replace(request, max_tokens=min(request.max_tokens, self.most))
-            yield (
-                index,
-                self.live.stream(request, self.handle if request.prompt.think else StreamHandle(self.handle.gone)),
-            )
+            request = replace(request, max_tokens=min(request.max_tokens, self.max_tokens or request.max_tokens))
+            continues = bool(request.prompt.cue)  # its text is only a part of the reply
+            yield index, self.live.stream(request, StreamHandle(self.handle.gone) if continues else self.handle)
+
+    def for_mode(self, mode: Mode, is_final: bool) -> "_Caller":
+        """A reply that the router reads is never cut, as that would change the route. Only a reasoned one is shown."""
+        unseen = StreamHandle(self.handle.gone)
+        if not is_final:
+            return _Caller(self.live, unseen)
+        return self if mode.reasons else replace(self, handle=unseen)
 
 
 def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int = 256) -> FastAPI:
     generator: Any = reasoner.generator
     live: StreamingGenerator = generator if isinstance(generator, ServerGenerator) else Engine(generator)
+    unseen = (lambda _: None) if live is generator else None
     most_bytes = _IMAGE_BYTES if reasoner.sees else _TEXT_BYTES
     workers = ThreadPoolExecutor(queue)
     app = FastAPI(title="cotwise", openapi_url=None)
@@ -64,14 +69,14 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
 
     def work(chat: ChatRequest, handle: StreamHandle) -> Answer | HTTPException:
         try:
-            example = reasoner.example(**chat.question())
+            example = reasoner.examples([("Cannot answer", chat.row())], "The request")[0]
             if example.shown is not None:
                 raise InputError("The messages exceed the model's context length. Shorten them.")
         except InputError as error:
             return HTTPException(400, str(error))
         try:
-            caller = _Caller(live, handle, chat.max_completion_tokens or chat.max_tokens, bool(chat.mode))
-            return reasoner.route([example], chat.mode, caller)[0]
+            caller = _Caller(live, handle, chat.max_completion_tokens or chat.max_tokens)
+            return reasoner.route([example], chat.mode, caller.for_mode)[0]
         except Cancelled:
             return _LEFT
         except TooLong:
@@ -95,7 +100,8 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
         def tell(event: Event) -> None:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
-        handle = StreamHandle(show=tell if chat.stream else None)
+        # An upstream server's reply is streamed for any client, as closing the stream is what stops its work.
+        handle = StreamHandle(show=tell if chat.stream else unseen)
         leaving = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
         leaving.add_done_callback(lambda _: handle.gone.set())
         leaving.add_done_callback(lambda _: events.put_nowait(_LEFT))  # its place is free, even if the model stalls
@@ -142,7 +148,9 @@ async def _stream(
             yield line(completion.chunk({"content": text[len(sent) :]}))
             sent = text
         if isinstance(event, Answer):
-            yield line(completion.chunk({}, event)) + line(completion.usage_chunk(event)) * with_usage
+            yield line(completion.chunk({}, event))
+            if with_usage:
+                yield line(completion.usage_chunk(event))
             yield "data: [DONE]\n\n"
             return
         event = await events.get()

@@ -1,6 +1,5 @@
 """OpenAI's chat format: what a request asks, and how an answer is sent."""
 
-import base64
 import re
 import time
 import uuid
@@ -8,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
-from ..data.example import LETTERS
+from ..data.modes import LONG, SHORT
 from ..errors import InputError
-from .reasoner import Answer, Route
+from .reasoner import Answer
 
-_EFFORTS: dict[str, Route] = {"none": "short", "minimal": "short", "low": "short"}
+_EFFORTS = dict.fromkeys(("none", "minimal", "low"), SHORT)
 _UNSUPPORTED = ("tools", "functions", "stop", "logprobs", "logit_bias", "audio")  # ignoring one would mislead
 
 
@@ -29,14 +28,6 @@ class _Part(BaseModel):
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
     content: str | list[_Part]
-
-    @property
-    def parts(self) -> list[_Part]:
-        return [_Part(type="text", text=self.content)] if isinstance(self.content, str) else self.content
-
-    @property
-    def text(self) -> str:
-        return "\n".join(part.text for part in self.parts if part.text)
 
 
 class _StreamOptions(BaseModel):
@@ -64,34 +55,18 @@ class ChatRequest(BaseModel):
         return body
 
     @property
-    def mode(self) -> Route | None:
-        return self.reasoning_effort and _EFFORTS.get(self.reasoning_effort, "long")
+    def mode(self) -> str | None:
+        return self.reasoning_effort and _EFFORTS.get(self.reasoning_effort, LONG)
 
-    def question(self) -> dict[str, Any]:
-        """As a question file's row. Earlier messages are its context, and closing lines like "(A) pear" its choices."""
-        *earlier, last = self.messages
-        if last.role != "user":
+    def row(self) -> dict[str, Any]:
+        """As a row of a chat file, so that it is read as the evaluated ones were."""
+        if self.messages[-1].role != "user":
             raise InputError("The last message must be the user's question.")
-        said = [m.text if m.role in ("system", "developer") else f"{m.role.title()}: {m.text}" for m in earlier]
-        text = last.text.strip()
-        question, _, options = text.rpartition("\n(A) ")
-        lines = f"(A) {options}".split("\n")
-        listed = question and 2 <= len(lines) <= len(LETTERS)
-        if not (listed and all(line.startswith(f"({letter}) ") for letter, line in zip(LETTERS, lines, strict=False))):
-            question, lines = text, []
-        return {"question": question, "choices": lines, "context": "\n\n".join(said) or None, "image": self._image()}
-
-    def _image(self) -> bytes | None:
-        urls = [part.image_url.url for message in self.messages for part in message.parts if part.image_url]
-        if not urls:
-            return None
-        head = re.match(r"data:[\w/.+-]*;base64,", urls[0])
-        if len(urls) > 1 or not head:
+        parts = [part for message in self.messages if isinstance(message.content, list) for part in message.content]
+        urls = [part.image_url.url for part in parts if part.image_url]
+        if len(urls) > 1 or not all(re.match(r"data:[\w/.+-]*;base64,", url) for url in urls):
             raise InputError("Send one image, as a data:image/png;base64,... URL. No other URL or file is read.")
-        try:
-            return base64.b64decode(urls[0][head.end() :])
-        except ValueError:
-            raise InputError("The image's base64 is damaged. Encode it again.") from None
+        return {"question": [message.model_dump(exclude_unset=True) for message in self.messages]}
 
 
 class Completion:
@@ -119,6 +94,8 @@ class Completion:
 
 
 def _finish(answer: Answer) -> str:
+    if answer.refused:
+        return "content_filter"
     return "length" if answer.cut_off else "stop"
 
 
@@ -127,5 +104,5 @@ def _facts(answer: Answer) -> dict[str, Any]:
 
 
 def _usage(answer: Answer) -> dict[str, Any]:
-    prompt, total = answer.prompt_tokens, answer.prompt_tokens + answer.tokens
+    prompt, total = answer.all_prompt_tokens, answer.all_prompt_tokens + answer.tokens
     return {"usage": {"prompt_tokens": prompt, "completion_tokens": answer.tokens, "total_tokens": total}}

@@ -1,38 +1,45 @@
 """Answer questions from a bundle, reasoning only where its router says so."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 
+from ..data.columns import Columns
 from ..data.example import Example
 from ..data.images import ImageStore, check_images
-from ..data.questions import Columns, Layout, read_examples
+from ..data.modes import LONG, SHORT, Mode
+from ..data.prompts import question_label
+from ..data.questions import Layout, read_examples
 from ..data.tables import Row, column_key
-from ..data.trials import Reply
+from ..data.trials import Reply, is_probe
 from ..data.truncation import ContextTruncator
 from ..errors import InputError
 from ..generation.base import Generator
 from ..generation.modes import ModeRunner
-from ..generation.server import ServerGenerator, ServerSettings
+from ..generation.server import ServerGenerator
+from ..generation.server_settings import ServerSettings
 from ..generation.settings import GenerationSettings
 from ..grading.answers import reasoning_of
+from ..grouping import grouped
 from ..models.reference import context_window
-from ..routing.router import Router
-from ..routing.scorers import SignatureScorer, perplexity
+from ..routing.policy import Call, FixedMode, Router, may_discard, run_policy, token_limits
+from ..routing.scorers import perplexity
+from ..routing.threshold_router import ThresholdRouter
 from ..settings import explain
-from .bundle import Manifest, bundle_folder, read_bundle
+from .bundle import Manifest, OwnRouter, bundle_folder, read_bundle
 
-Route = Literal["short", "long"]
+# Gives the generator for a mode's replies, and is told whether those are final: no router will read them.
+Generators = Callable[[Mode, bool], Generator]
 
 
 @dataclass(frozen=True)
 class Answer:
     answer: str | None  # None when the reply is cut off or holds no answer; a letter where there are choices
     reasoning: str | None  # None in short mode
-    mode: Route
+    mode: str  # of the final reply
     confidence: float | None  # 1 / PPL of the first reply generated: the one that the router read, if any
     tokens: int  # all that were generated, a probe or a discarded short answer included
     text: str  # the final reply, whole
@@ -40,6 +47,8 @@ class Answer:
     shortened: bool = False  # the context was longer than the bundle's prompts may be, and its end was left out
     discarded_tokens: int = 0  # of `tokens`: the probe, or the short answer that was thrown away
     prompt_tokens: int = 0  # of the final reply
+    all_prompt_tokens: int = 0  # of every call, as a server bills them
+    refused: bool = False  # an upstream server refused the question, or sent no reply
 
 
 class Reasoner:
@@ -58,15 +67,18 @@ class Reasoner:
         base_model: str | None = None,
         base_url: str | None = None,
         upstream_model: str | None = None,
+        trust_code: bool = False,
     ) -> "Reasoner":
         """Load a bundle, or the bundle of a run folder.
 
         `base_model` is the base model's place, if it has moved. With `base_url`, that server holds the weights, under
-        the name `upstream_model` if it has several; its key comes from COTWISE_API_KEY.
+        the name `upstream_model` if it has several; its key comes from COTWISE_API_KEY. A bundle whose router is a
+        user's own class needs `trust_code`.
         """
-        manifest, router, source = read_bundle(bundle_folder(bundle), base_model, served=bool(base_url))
+        manifest, stored, source = read_bundle(bundle_folder(bundle), base_model, served=bool(base_url))
+        router = stored.load(trust_code) if isinstance(stored, OwnRouter) else stored
         truncator = ContextTruncator(
-            [manifest.modes["short"], manifest.modes["long"]], manifest.limits.prompt, manifest.limits.long
+            [manifest.modes[SHORT], manifest.modes[LONG]], manifest.limits.prompt, manifest.limits.long
         )
         if source:
             from ..generation.loading import load_generator
@@ -83,25 +95,26 @@ class Reasoner:
                 "This bundle was fitted on a server; say where it runs with --base-url (base_url= in Python)."
             )
         try:
-            settings = ServerSettings(base_url=base_url, max_retries=2)
+            settings = ServerSettings(base_url=base_url, max_retries=2, **manifest.server)
         except ValidationError as error:
             raise InputError(explain(error)) from None
         name = upstream_model or (manifest.model if manifest.holds == "server" else None)
         name = name or ServerGenerator("", settings, False).sole_model()
-        return cls(ServerGenerator(name, settings, not router.constant), manifest, router, truncator, (base_url, name))
+        reads_logprobs = isinstance(router, ThresholdRouter) and not router.constant
+        return cls(ServerGenerator(name, settings, reads_logprobs), manifest, router, truncator, (base_url, name))
 
     def answer(
         self,
         question: str,
         choices: Sequence[str] = (),
         context: str | None = None,
-        mode: Route | None = None,
+        mode: str | None = None,
         image: Any = None,
     ) -> Answer:
         """`mode` overrules the router. `image` is a path, a file's bytes or a Pillow image."""
         return self.route([self.example(question, choices, context, image)], mode)[0]
 
-    def answer_batch(self, questions: Iterable[str | Mapping[str, Any]], mode: Route | None = None) -> list[Answer]:
+    def answer_batch(self, questions: Iterable[str | Mapping[str, Any]], mode: str | None = None) -> list[Answer]:
         """Each is a question, or a row with a question file's columns. The answers come in their order."""
         if isinstance(questions, str):
             raise InputError("answer_batch takes a list of questions. For one, use answer.")
@@ -124,7 +137,7 @@ class Reasoner:
         for where, example in read_examples(rows, Layout(columns=columns), source, False, ImageStore(limits.image)):
             if example.image and not self.sees:
                 raise InputError(f"{where}: this bundle's model reads only text. Leave out the image.")
-            fitted = self._truncator.fit(replace(example, kind="choice" if example.choices else self.manifest.kind))
+            fitted = self._truncator.fit(self.manifest.apply(example.with_default_system(self.manifest.prompts.system)))
             if not fitted:
                 raise InputError(
                     f"{where}: the prompt is longer than this bundle's limit of {limits.prompt} tokens. Shorten it."
@@ -134,38 +147,44 @@ class Reasoner:
         return examples
 
     def route(
-        self, examples: Sequence[Example], mode: Route | None = None, generator: Generator | None = None
+        self, examples: Sequence[Example], mode: str | None = None, generators: Generators | None = None
     ) -> list[Answer]:
-        if mode not in (None, "short", "long"):
-            raise InputError(f"mode must be 'short', 'long' or None, not {mode!r}.")
-        manifest, scorer, limits = self.manifest, self._router.scorer, self.manifest.limits
-        if isinstance(scorer, SignatureScorer):
-            limits = limits.model_copy(update={"probe": scorer.window})
-        asker = ModeRunner(generator or self.generator, manifest.prompts, limits, manifest.sampling, manifest.seed)
-        routes = [mode or self._router.constant] * len(examples)
-        replies: list[dict[str, Reply]] = [{} for _ in examples]
-        if None in routes:
-            read = asker.ask(examples, scorer.needs)
-            replies = [{scorer.needs: reply} for reply in read]
-            routes = ["long" if reasons else "short" for reasons in self._router.reasons(read)]
-        for route in ("short", "long"):
-            due = [row for row, own in enumerate(routes) if own == route and route not in replies[row]]
-            for row, reply in zip(due, asker.ask([examples[row] for row in due], route), strict=True):
-                replies[row][route] = reply
-        return list(map(_answer, examples, routes, replies))
+        manifest, modes = self.manifest, self.manifest.modes
+        answering = [name for name in modes if not is_probe(name)]
+        if mode is not None and mode not in answering:
+            raise InputError(f"mode must be None or one of {', '.join(answering)}, not {mode!r}.")
+        router = FixedMode(mode) if mode else self._router
+        for name, limit in token_limits(router).items():
+            modes[name] = replace(modes[name], limit=limit)
+
+        def ask(calls: Sequence[Call]) -> list[Reply]:
+            replies: dict[Call, Reply] = {}
+            for name, own in grouped(calls, lambda call: call[1]).items():
+                generator = generators(modes[name], not may_discard(router, name)) if generators else self.generator
+                runner = ModeRunner(
+                    generator, manifest.prompts, manifest.limits.short, manifest.sampling, manifest.seed
+                )
+                replies.update(zip(own, runner.ask([(examples[index], modes[name]) for index, _ in own]), strict=True))
+            return [replies[call] for call in calls]
+
+        paths = run_policy(router, list(map(question_label, examples)), ask)
+        return [_answer(example, path, modes) for example, path in zip(examples, paths, strict=True)]
 
 
-def _answer(example: Example, route: Any, replies: dict[str, Reply]) -> Answer:
-    first, final, tokens = next(iter(replies.values())), replies[route], sum(r.tokens for r in replies.values())
+def _answer(example: Example, replies: dict[str, Reply], modes: Mapping[str, Mode]) -> Answer:
+    first, (mode, final) = next(iter(replies.values())), next(reversed(replies.items()))
+    tokens = sum(reply.tokens for reply in replies.values())
     return Answer(
         answer=final.answer,
-        reasoning=reasoning_of(final.text or "") if route == "long" else None,
-        mode=route,
-        confidence=None if first.logprobs is None else 1 / perplexity(first, first.end_logprob is not None),
+        reasoning=reasoning_of(final.text or "") if modes[mode].reasons else None,
+        mode=mode,
+        confidence=None if first.logprobs is None or first.failed else 1 / perplexity(first, first.end_logprob is not None),
         tokens=tokens,
         text=final.text or "",
         cut_off=final.cut_off,
         shortened=example.shown is not None,
         discarded_tokens=tokens - final.tokens,
         prompt_tokens=final.prompt_tokens or 0,
+        refused=final.failed,
+        all_prompt_tokens=sum(reply.prompt_tokens or 0 for reply in replies.values()),
     )

@@ -1,22 +1,20 @@
-"""Send a run's settings, losses, table and plots to W&B or to a CSV file. Questions and replies are never sent."""
+"""Send a run's settings, losses, table and plots to a Lightning logger. Questions and replies are never sent."""
 
+import inspect
 import io
 import netrc
 import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
-from ..settings import Settings
+from ..components import NamedComponent
 
-
-class LoggerSettings(Settings):
-    name: Literal["wandb", "csv", "none"] = "none"
-    project: str = "cotwise"
-    entity: str | None = None
+_WANDB_SECONDS = 30  # to wait for its server, before the run is logged offline
 
 
 def wandb_mode() -> str:
@@ -34,53 +32,71 @@ def wandb_mode() -> str:
 class Tracker:
     """`run_id` comes from the settings and inputs, so a restarted job continues the same W&B run."""
 
-    def __init__(self, settings: LoggerSettings, folder: Path, run_id: str, config: dict[str, Any]) -> None:
-        self._wandb: Any = None
-        self._csv: Any = None
-        if settings.name == "wandb":
-            import wandb
+    def __init__(self, component: NamedComponent, folder: Path, run_id: str, config: dict[str, Any]) -> None:
+        self._logger: Any = None
+        self._is_wandb = False
+        if component.target is None:
+            return
+        from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
-            mode = wandb_mode()
-            self._wandb = wandb.init(
-                name=folder.name,
-                dir=folder.resolve(),  # its service keeps the working directory of the first run
-                id=run_id,
-                project=settings.project,
-                entity=settings.entity,
-                config=config,
-                mode=mode,  # type: ignore[arg-type]
-                resume="allow" if mode == "online" else None,
-                settings=wandb.Settings(silent=True, console="off", disable_git=True, x_disable_meta=True),
-            )
-            self._wandb.define_metric("*", step_metric="step")
-        elif settings.name == "csv":
-            from lightning.fabric.loggers import CSVLogger
-
-            self._csv = CSVLogger(folder, name="logs", version="", flush_logs_every_n_steps=1)
+        target = component.resolve("logger")
+        self._is_wandb = target is WandbLogger
+        folder = folder.resolve()  # W&B's service keeps the working directory of the first run
+        if self._is_wandb:
+            self._logger = _start_wandb(component, folder, run_id)
+        elif target is CSVLogger:
+            self._logger = component.build("logger", save_dir=folder, name="logs")
+        elif inspect.isclass(target) and "save_dir" in inspect.signature(target).parameters:
+            self._logger = component.build("logger", save_dir=str(folder))
+        else:
+            self._logger = component.build("logger")
+        self._logger.log_hyperparams(config)
 
     def log(self, record: Mapping[str, float]) -> None:
-        """Every start logs all losses from step 1, so the CSV file is written anew."""
-        if self._wandb:
-            self._wandb.log(dict(record))
-        elif self._csv:
-            with warnings.catch_warnings(action="ignore"):
-                self._csv.log_metrics(dict(record), int(record["step"]))
+        """Every start logs all losses from step 1, so a logger's file is written anew."""
+        if self._logger is not None:
+            self._logger.log_metrics(dict(record), int(record["step"]))
 
     def results(self, step: int, rows: Sequence[Mapping[str, Any]], plots: Mapping[str, bytes]) -> None:
         """`rows` is the table of benchmarks and policies, and `plots` are PNG files."""
         names = ("accuracy", "tokens", "long_share")
         self.log({f"test/{r['benchmark']}/{r['policy']}/{n}": r[n] for r in rows for n in names} | {"step": step})
-        if self._wandb:
-            import wandb
+        if self._is_wandb:
             from PIL import Image
 
-            table = wandb.Table(list(rows[0]) if rows else [], [list(row.values()) for row in rows])
-            images = {f"plots/{name}": wandb.Image(Image.open(io.BytesIO(png))) for name, png in plots.items()}
-            self._wandb.log({"step": step, "policies": table, **images})
+            self._logger.log_table(
+                "policies", list(rows[0]) if rows else [], [list(r.values()) for r in rows], step=step
+            )
+            for name, png in plots.items():
+                self._logger.log_image(f"plots/{name}", [Image.open(io.BytesIO(png))], step)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if self._wandb:
-            self._wandb.finish(exit_code=1 if error else 0)
+        if self._logger is not None:
+            self._logger.finalize("failed" if error else "success")
+        if self._is_wandb:
+            self._logger.experiment.finish(exit_code=1 if error else 0)
+
+
+def _start_wandb(component: NamedComponent, folder: Path, run_id: str) -> Any:
+    """Where its server cannot be reached, or refuses the run, the work goes on and is logged offline."""
+    import wandb
+
+    def start(mode: str) -> Any:
+        # Its metadata would hold the command line, and so any key in it.
+        private = {"console": "off", "disable_git": True, "x_disable_meta": True, "save_code": False}
+        settings = wandb.Settings(silent=True, init_timeout=_WANDB_SECONDS, **private)
+        resume = "allow" if mode == "online" else None
+        own = {"name": folder.name, "save_dir": folder, "id": run_id, "mode": mode, "resume": resume}
+        logger = component.build("logger", **own, settings=settings, reinit="create_new")
+        with warnings.catch_warnings(action="ignore"):
+            _ = logger.experiment  # this starts the run
+        return logger
+
+    try:
+        return start(wandb_mode())
+    except wandb.Error as error:
+        print(f"W&B did not start ({type(error).__name__}), so the run is logged offline.", file=sys.stderr)
+        return start("offline")

@@ -1,0 +1,2 @@
+_target_: ??? # Your class, with `fit(trials, seed)`. Further keys are its arguments
+name: own # Its name in the report

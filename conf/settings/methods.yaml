@@ -1,0 +1,51 @@
+# @package _global_
+# What each `distill.method` does: who writes the chains, whether the teacher is told the topic, and the filters in order.
+methods:
+  none: # Plain CAR, on the rows' own rationales
+    filters:
+      - &right_answer {_target_: cotwise.distill.filters.right_answer}
+      - &no_repeats {_target_: cotwise.distill.filters.no_repeats}
+  rationales: # The same, where a teacher writes the missing ones
+    filters: [*right_answer, *no_repeats]
+  eccot:
+    topics: true
+    filters:
+      - *right_answer
+      - *no_repeats
+      - &rank {_target_: cotwise.distill.rank.Rank, rank: "${rank}", csbert: "${csbert}"}
+
+  # The paper's baselines.
+  vanilla:
+    writer: null
+  step_by_step:
+    max_samples: 1
+  curation:
+    max_samples: 1
+    filters: [{_target_: cotwise.distill.filters.curate}]
+  expansion:
+    min_samples: 3 # there is nothing to choose from among fewer
+    filters: [{_target_: cotwise.distill.filters.most_confident}]
+  feedback:
+    max_samples: 1
+    filters: [{_target_: cotwise.distill.filters.revise}]
+  self_knowledge:
+    writer: student
+    filters: [*right_answer, *no_repeats]
+
+  # Our controls, on the chains that ECCoT ranks.
+  answer_check:
+    topics: true
+    filters: [*right_answer, *no_repeats]
+  random:
+    topics: true
+    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.filters.RandomShare, keep: "${rank.keep}"}]
+
+  # The paper's ablations.
+  no_rank:
+    topics: true
+    filters: [*no_repeats]
+  no_topics:
+    filters: [*right_answer, *no_repeats, *rank]
+  untrained_encoder:
+    topics: true
+    filters: [*right_answer, *no_repeats, {<<: *rank, trained: false}]

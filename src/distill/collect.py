@@ -1,0 +1,154 @@
+"""Get each question's chains: the rows' own rationales, or a teacher's. Held-out questions may need them too."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ..data.chains import Chain
+from ..data.example import Example
+from ..data.splits import CONFLICTS, Splits, sample
+from ..errors import InputError
+from .checking import by_question, majority
+from .reading import read_chain, with_numbers
+from .settings import DistillSettings
+from .teacher import Teacher, chain_prompt
+from .topics import Topics
+
+_LONGEST_CHAIN = 200_000  # characters
+_HELD_OUT = ("calibration", "test")
+
+
+@dataclass(frozen=True)
+class Distilled:
+    """What distillation gives: the train questions' chains, each kept or rejected, and what came with them."""
+
+    splits: Splits  # with the kinds and answers that the chains settled
+    chains: list[Chain]
+    topics: Topics | None = None
+    references: list[Chain] = field(default_factory=list)  # the teacher's chains for test questions
+    model_labelled: list[str] = field(default_factory=list)  # splits with the teacher's answers, for lack of gold ones
+
+
+def rationale_rows(splits: Splits, question: Example) -> list[Example]:
+    return [question] if question.rationale else splits.chain_rows(question)
+
+
+def given_chains(splits: Splits, questions: Sequence[Example]) -> list[Chain]:
+    return [
+        read_chain(question, row.rationale or "", number, row)
+        for question in questions
+        for number, row in enumerate(rationale_rows(splits, question))
+    ]
+
+
+def without_chains(splits: Splits, questions: Sequence[Example]) -> list[Example]:
+    """Those that a teacher has to reason about."""
+    return [question for question in questions if not rationale_rows(splits, question)]
+
+
+def collect_chains(
+    splits: Splits, settings: DistillSettings, teacher: Teacher | None = None, topics: Topics | None = None
+) -> list[Chain]:
+    """Of the train questions."""
+    if settings.definition.writer != "teacher":
+        return []
+    most = settings.definition.max_samples
+    chains = [chain for chain in given_chains(splits, splits.train) if most is None or chain.sample < most]
+    if teacher:
+        asked = [
+            (question, chain_prompt(settings, question, topics.description_for(question) if topics else None))
+            for question in without_chains(splits, splits.train)
+        ]
+        chains += teacher.write(asked, settings.chains_a_question)
+    return chains
+
+
+def settle_kinds(questions: Sequence[Example], chains: list[Chain]) -> tuple[list[Example], list[Chain]]:
+    """A question without a gold answer asks for a number if most of its chains end in one."""
+    chains = with_numbers(chains)
+    numeric = {chain.key for chain in chains if chain.example.kind == "number"}
+    return [replace(e, kind="number") if e.key in numeric else e for e in questions], chains
+
+
+def label_held_out(
+    splits: Splits, settings: DistillSettings, teacher: Teacher | None, infer_kinds: bool
+) -> tuple[Splits, list[str]]:
+    """Give held-out questions without a gold answer their chains' majority one. Also names the splits that had any."""
+    labelled = []
+    for name in _HELD_OUT:
+        questions: list[Example] = getattr(splits, name)
+        if not (bare := [question for question in questions if not question.answers]):
+            continue
+        chains = _plain_chains(splits, bare, settings, teacher, settings.samples)
+        if infer_kinds:
+            questions, chains = settle_kinds(questions, chains)
+        answers = {question.key: question.answers for question in questions}
+        for key, indices in by_question(chains).items():
+            answers[key] = tuple(chain.answer or "" for chain in majority([chains[index] for index in indices])[:1])
+        kept = [replace(question, answers=answers[question.key]) for question in questions if answers[question.key]]
+        if not kept:
+            raise InputError(f"The chains agree on no {name} question's answer. Give data.{name}=FILE with answers.")
+        splits = _with_split(splits, name, kept, "no gold answer and no majority one")
+        labelled.append(name)
+    return splits, labelled
+
+
+def reference_questions(test: list[Example], settings: DistillSettings, seed: int) -> list[Example]:
+    """The test questions on which the student's chains are compared with the teacher's."""
+    return sample(test, settings.references, seed) if settings.definition.writer else []
+
+
+def reference_chains(splits: Splits, settings: DistillSettings, teacher: Teacher | None, seed: int) -> list[Chain]:
+    chains = _plain_chains(splits, reference_questions(splits.test, settings, seed), settings, teacher, 1)
+    return [chain for chain in chains if not chain.fault]
+
+
+def _plain_chains(
+    splits: Splits, questions: Sequence[Example], settings: DistillSettings, teacher: Teacher | None, samples: int
+) -> list[Chain]:
+    """Without topics, so that every method is measured against the same."""
+    chains = given_chains(splits, questions)
+    if teacher:
+        chains += teacher.write([(e, chain_prompt(settings, e)) for e in without_chains(splits, questions)], samples)
+    return chains
+
+
+def usable_for_distillation(splits: Splits, settings: DistillSettings, has_teacher: bool) -> Splits:
+    """Without unwanted rationales and ungradable questions. What cannot work is refused before any teacher is paid."""
+    if settings.student and splits.counts[CONFLICTS] > 0.1 * len(splits.given):
+        raise InputError(
+            f"{splits.counts[CONFLICTS]:,} questions have rows with different answers, so `answer` holds no gold "
+            "ones. Give the gold answers there, or set data.columns.answer=null to go by the chains' majority."
+        )
+    if not settings.use_given:
+        splits = replace(splits, given={})
+    for row in (row for rows in splits.given.values() for row in rows):
+        if len(row.rationale or "") > _LONGEST_CHAIN:
+            raise InputError(f"The rationale of {row.id!r} has over {_LONGEST_CHAIN:,} characters. Shorten it.")
+    if settings.definition.writer == "teacher" and not has_teacher:
+        lacking = len(without_chains(splits, splits.train))
+        if lacking == len(splits.train):
+            raise InputError(
+                "The questions have no chains, and no teacher is set. Give a `rationale` column, or set teacher.name "
+                "(with teacher.base_url for a server), such as teacher=smollm2_360m."
+            )
+        counts = Counter({"train questions without a chain, as no teacher is set": lacking})
+        splits = replace(splits, counts=splits.counts + counts)
+    if settings.definition.writer is None and not any(question.answers for question in splits.train):
+        raise InputError("distill.method=vanilla trains on gold answers, and there are none. Add an `answer` column.")
+    if settings.student:
+        for name in _HELD_OUT:
+            questions = getattr(splits, name)
+            graded_sets = {question.benchmark for question in questions if question.answers}
+            kept = [question for question in questions if question.answers or question.benchmark not in graded_sets]
+            splits = _with_split(splits, name, kept, "no gold answer, which others have")
+            if not has_teacher and not any(question.answers or splits.chain_rows(question) for question in kept):
+                raise InputError(
+                    f"The {name} questions have no answers or chains. Add an `answer` column, or a teacher."
+                )
+    return splits
+
+
+def _with_split(splits: Splits, name: str, kept: list[Example], why: str) -> Splits:
+    dropped = Counter({f"{name} rows dropped: {why}": len(getattr(splits, name)) - len(kept)})
+    return replace(splits, counts=splits.counts + dropped, **{name: kept})  # type: ignore[arg-type]

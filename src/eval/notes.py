@@ -1,0 +1,110 @@
+"""What a reader should know before trusting a report's figures, and the trials that it quotes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..data.modes import LONG, PROBE, SHORT
+from ..data.splits import CONFLICTS
+from ..data.trees import TOO_LONG
+from ..data.trials import Reply, Trial
+from ..distill.collect import Distilled
+from ..distill.dataset import SFTDataset
+from .comparison import RouterComparison
+from .report import ShownReply, ShownTrial
+
+_MANY = 0.1  # a larger share of bad replies gets a note
+_FEW_STEPS = 50
+_NAMED = 20  # ids of failed questions
+_EXAMPLES = 2  # of each sort
+
+
+def data_notes(counts: Counter[str], scored_split: str, failed: Sequence[Trial]) -> list[str]:
+    """Of the counts, those that change what the figures are about."""
+    stressed = (f"{scored_split} rows dropped", "test rows whose context", CONFLICTS)
+    notes = [f"{count:,} {label}." for label, count in counts.items() if label.startswith(stressed)]
+    if failed:
+        named = ", ".join(trial.id for trial in failed[:_NAMED]) + (" and more" if len(failed) > _NAMED else "")
+        notes.append(f"The server refused, or sent no reply to, {named}. No policy is judged on them.")
+    return notes
+
+
+def training_notes(dataset: SFTDataset, steps: int, distills: bool) -> list[str]:
+    notes = []
+    if not distills and all(len(tree.branches) == 1 for tree in dataset.train):
+        notes.append(
+            "No train row has a rationale, so the long mode was not trained. Add a `rationale` column, or a teacher."
+        )
+    if distills and (dropped := dataset.counts[TOO_LONG]):
+        notes.append(f"{dropped:,} kept chains are longer than limits.long, and were not trained on. Raise it.")
+    if 0 < steps < _FEW_STEPS:
+        notes.append(
+            f"Training took only {steps} optimizer steps, so wrong or rambling replies may mean an undertrained model. "
+            "Add rows, or raise trainer.max_epochs or optimizer.lr."
+        )
+    return notes
+
+
+def distillation_notes(distilled: Distilled, wants_topics: bool, trains_encoder: bool) -> list[str]:
+    notes = []
+    if wants_topics and not distilled.topics:
+        notes.append("The questions are too few, or share too few words, to have topics. None were used.")
+    if trains_encoder and not any(chain.encoder for chain in distilled.chains):
+        notes.append("Too few questions have a chain that passes the answer check, so CSBert was not trained.")
+    return notes
+
+
+def trial_notes(name: str, trials: Sequence[Trial], modes: Sequence[str], window: int) -> list[str]:
+    """On one benchmark's test trials."""
+    notes = []
+    if len(trials) > 1 and trials[0].gold and len({trial.gold for trial in trials}) == 1:
+        notes.append("every test question has the same answer, so a constant guess scores 100%. Check the key.")
+    for mode in modes:
+        answered = [(trial.replies[mode], trial.gold) for trial in trials if mode in trial.replies]
+        if (share := sum(reply.cut_off for reply, _ in answered) / len(trials)) > _MANY:
+            notes.append(f"{share:.0%} of {mode} replies were cut off and count as not right. Raise limits.{mode}.")
+        if (share := sum(not reply.parsed for reply, _ in answered) / len(trials)) > _MANY:
+            notes.append(f"{share:.0%} of {mode} replies hold no readable answer and count as not right.")
+        if (wordy := sum(_buries_the_gold(*pair) for pair in answered)) > _MANY * len(trials):
+            notes.append(
+                f"{wordy} {mode} replies bury the gold answer in words and count as wrong. Try prompts=signature."
+            )
+    probes = [trial.replies[PROBE].tokens for trial in trials if PROBE in trial.replies]
+    if probes and (typical := np.median(probes)) < min(10, window):
+        notes.append(f"a typical probe ends after {typical:.0f} tokens, so its signatures say little.")
+    if (groups := len({trial.unit for trial in trials})) < 30:
+        notes.append(f"the test set has only {groups} independent questions or groups; intervals are rough.")
+    return [f"{name}: {note}" for note in notes]
+
+
+def _buries_the_gold(reply: Reply, gold: tuple[str, ...]) -> bool:
+    said = (reply.answer or "").casefold()
+    return not reply.correct and said.count(" ") > 2 and any(answer.casefold() in said for answer in gold)
+
+
+def shown_trials(comparison: RouterComparison) -> list[ShownTrial]:
+    """The first few questions of each sort, failures included. A sort is a route and the modes' grades."""
+    if not comparison.modes:
+        return []
+    shown_of_sort: Counter[object] = Counter()
+    sorts_by_benchmark: set[object] = set()
+    examples = []
+    for index, trial in enumerate(comparison.test):
+        route = comparison.routed[comparison.chosen].final[index][0] if comparison.chosen else None
+        replies = {mode: trial.replies[mode] for mode in (SHORT, LONG)}
+        sort = (route, *(reply.correct for reply in replies.values()))
+        if not trial.question or shown_of_sort[sort] >= _EXAMPLES or (sort, trial.benchmark) in sorts_by_benchmark:
+            continue
+        shown_of_sort[sort] += 1
+        sorts_by_benchmark.add((sort, trial.benchmark))
+        shown = {
+            mode: ShownReply(text=reply.text, correct=reply.correct, tokens=reply.tokens, cut_off=reply.cut_off)
+            for mode, reply in replies.items()
+        }
+        examples.append(
+            ShownTrial(
+                benchmark=trial.benchmark, question=trial.question, gold=list(trial.gold), route=route, replies=shown
+            )
+        )
+    return examples

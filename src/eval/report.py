@@ -1,0 +1,247 @@
+"""The report as a typed record, which report.json stores. Accuracies, shares and differences are in 0..1."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from ..distill.topics import Topic
+from ..errors import InputError
+
+FORMAT = 1
+Interval = list[float]  # the low and the high end, at 95%
+Finding = Literal["positive", "none", "negative"]  # "none" is "not significant", which is not "equal"
+
+
+class Record(BaseModel):
+    """A field that does not apply to a run is left out of the file."""
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Verdict(Record):
+    pays: bool | None  # whether routing does; None where no router was chosen
+    text: str  # the headline
+    details: list[str]  # the sentences under it
+
+
+class Edge(Record):
+    against: str  # the blind policy that a router must beat to show any skill: random, or short
+    interval: Interval  # of the router's accuracy less that policy's
+
+
+class Lead(Record):
+    """The chosen router against `by_set`, which gives each set its better mode."""
+
+    difference: float
+    interval: Interval
+    saving: float
+    saving_interval: Interval
+    within_sets: Interval | None = None  # of its lead over reasoning blindly, in each set as often as it does
+
+
+class Policy(Record):
+    """One way to answer, such as a mode or a router. Its figures are means over the test questions."""
+
+    accuracy: float
+    accuracy_interval: Interval | None = None
+    wrong: float  # with `unparsed` and `cut_off`, the rest
+    unparsed: float  # no answer could be read
+    cut_off: float  # the reply reached its limit
+    score: float | None = None  # by the set's metric or the user's grader; without one, the accuracy
+    macro_f1: float | None = None  # for a set of labels: the mean of each label's F1
+    tokens: float  # all that were generated, probes and discarded answers too
+    tokens_without_probe: float  # as the Token Signature paper counts
+    prompt_tokens: float | None  # None where a trials file has none
+    long_share: float  # of questions that are not answered short
+    difference: float  # its accuracy less that of always-long
+    interval: Interval  # of that difference, paired
+    saving: float  # the share of always-long's tokens that it saves
+    saving_interval: Interval
+    area_above_random: float | None = None  # of a router: its curve's mean height over the blind mix
+    edge: Edge | None = None  # of the chosen router
+    against_by_set: Lead | None = None  # of the chosen router, with several sets
+
+
+class Reasoning(Record):
+    """Long against short."""
+
+    gain: float
+    interval: Interval
+    only_short: int  # questions that only this mode gets right
+    only_long: int
+    z: float  # the paper's test, which takes the modes for independent samples
+    z_p: float
+    z_verdict: Finding
+    mcnemar_p: float  # the paired test
+    holm_p: float | None = None  # the same, corrected for the number of benchmarks
+    verdict: Finding  # by the paired test
+
+
+class Indicators(Record):
+    """Above 0, each of the first two predicts that reasoning helps."""
+
+    instance: float | None  # the mean signature, over the probes that have one
+    aggregated: float | None  # the signature of `curve`
+    undefined: int  # probes without a signature
+    curve: list[float]  # the mean probability at each position, over the probes that reach it
+
+
+class TradeOff(Record):
+    """A router at every threshold."""
+
+    tokens: list[float]
+    accuracy: list[float]
+
+
+class Histogram(Record):
+    mean: float | None
+    counts: list[int]
+
+
+class Perplexity(Record):
+    """Of short answers."""
+
+    edges: list[float]  # of the histograms' bins
+    mean: float
+    auroc: float | None  # for telling right answers from wrong ones
+    right: Histogram
+    wrong: Histogram
+
+
+class Majority(Record):
+    label: str  # the commonest gold label among the test questions
+    accuracy: float  # of always giving it
+
+
+class Benchmark(Record):
+    """One set's test questions, or those of all sets together."""
+
+    n: int
+    groups: int  # independent units among them
+    metric: str | None = None
+    out_of_domain: bool = False
+    majority: Majority | None = None  # for a set of labels
+    policies: dict[str, Policy]  # empty where there are only probes
+    reasoning: Reasoning | None = None
+    signature: Indicators | None = None
+    curves: dict[str, TradeOff] = {}
+    perplexity: Perplexity | None = None
+
+
+class FittedRouter(Record):
+    threshold: float | None  # it reasons above this score
+    constant: str | None  # or it always takes this mode
+    note: str
+
+
+class Hits(Record):
+    right: int
+    of: int
+
+
+class ShownReply(Record):
+    text: str | None
+    correct: bool | None
+    tokens: int
+    cut_off: bool
+
+
+class ShownTrial(Record):
+    benchmark: str
+    question: str
+    gold: list[str]
+    route: str | None  # the chosen router's
+    replies: dict[str, ShownReply]
+
+
+class ShownChain(Record):
+    question: str
+    gold: list[str]
+    steps: str
+    answer: str | None
+    reason: str  # "kept", or why not
+    score: float | None
+
+
+class ChainScores(Record):
+    edges: list[float]  # of the histograms' bins
+    counts: dict[str, list[int]]  # by reason
+    cuts: dict[str, list[float]]  # by benchmark: the lowest and the highest score kept
+    by_topic: list[list[int]] | None = None  # (topics, wider bins)
+
+
+class TopicSummary(Record):
+    npmi: float  # how often a topic's words meet in a question, from -1 to 1
+    diversity: float  # the share of distinct words among all topics' top words
+    all: list[Topic]
+
+
+class Chains(Record):
+    total: int
+    kept: int
+    questions: int
+    questions_kept: int
+    rejected: dict[str, int]  # by reason
+    examples: list[ShownChain]
+    topics: TopicSummary | None = None
+    scores: ChainScores | None = None
+
+
+class Student(Record):
+    method: str
+    mode: str  # the one that the method trains
+    one_mode: bool = False  # it was taught no other, so there is nothing to route between
+    model_labelled: list[str]  # splits whose answers are the teacher's majority, for lack of gold ones
+    chance: float | None  # of a blind guess, where all questions have choices
+    overlap: dict[str, int | float] | None = None  # BLEU-4 and ROUGE against the teacher's chains, on `n` questions
+
+
+class Report(Record):
+    format: Literal[1]
+    run: str = ""  # a hash of the settings and inputs
+    model: str | None = None
+    seed: int = 0
+    verdict: Verdict
+    router: str | None  # the chosen one
+    recommended: str | None = None  # the policy that cross-validation on calibration favours
+    benchmarks: dict[str, Benchmark]
+    overall: Benchmark | None = None  # None where a run only filters chains
+    routers: dict[str, dict[str, FittedRouter]] = {}  # by policy, then by benchmark or "all"
+    indicators: dict[str, Hits] = {}  # on how many benchmarks each one's sign agrees with the z-test
+    perplexity_correlation: float | None = None  # of mean PPL with short accuracy, over three or more sets
+    chains: Chains | None = None
+    student: Student | None = None
+    notes: list[str]  # what a reader should know before trusting the figures
+    counts: dict[str, int] = {}  # the splits' sizes, and what was left out
+    columns: list[str] = []  # how the files' columns were read, and which were left unused
+    examples: list[ShownTrial] = []
+    training: list[dict[str, int | float]] = []  # the losses by step
+    settings: dict[str, Any] = {}  # those that can change a result
+
+    @property
+    def steps(self) -> int:
+        """The optimizer steps of training."""
+        return max((int(record["step"]) for record in self.training), default=0)
+
+    @property
+    def sections(self) -> dict[str, Benchmark]:
+        """Each benchmark, after all of them together if there are several."""
+        if self.overall and len(self.benchmarks) > 1:
+            return {"all together": self.overall, **self.benchmarks}
+        return dict(self.benchmarks)
+
+    @property
+    def compares_modes(self) -> bool:
+        """Not for a student that was taught one: all that the other would show is that it was not."""
+        return bool(self.benchmarks) and not (self.student and self.student.one_mode)
+
+
+def read_report(run: Path) -> Report:
+    """From a run's folder, or the file itself."""
+    try:
+        return Report.model_validate(json.loads((run if run.is_file() else run / "report.json").read_bytes()))
+    except (OSError, ValueError, ValidationError):
+        raise InputError(f"{run} holds no report.json of format {FORMAT}. Give the folders of finished runs.") from None

@@ -1,0 +1,101 @@
+"""Several runs' figures, with the mean and spread over those that differ only in their seed."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..grouping import grouped
+from .report import Record, Report, read_report
+
+
+@dataclass(frozen=True)
+class RunGroup:
+    settings: dict[str, str]  # those that set it apart from the other groups
+    folders: list[Path]
+    reports: list[Report]
+
+
+class Spread(Record):
+    mean: float
+    sd: float | None  # None for one run
+
+
+class PolicyRow(Record):
+    settings: dict[str, str]
+    benchmark: str
+    seeds: list[int]
+    policy: str | None  # None where there are only probes
+    accuracy: Spread | None
+    tokens: Spread | None
+    difference: Spread | None  # from always-long
+    instance_sc: Spread | None
+    aggregated_sc: Spread | None
+    instance_accuracy: Spread | None = None  # how often that indicator agrees with the z-test
+    aggregated_accuracy: Spread | None = None
+
+
+def group_runs(runs: Sequence[Path]) -> list[RunGroup]:
+    read = [(run.parent if run.is_file() else run, read_report(run)) for run in runs]
+    folders, reports = zip(*{report.run: (folder, report) for folder, report in read}.values(), strict=True)
+    settings = [dict(_flatten(report.settings), sets=", ".join(report.benchmarks)) for report in reports]
+    repeats = Counter((str(own), report.seed) for report, own in zip(reports, settings, strict=True))
+    for report, own in zip(reports, settings, strict=True):  # with the same settings and seed, the inputs differ
+        own["run"] = report.run[:8] if repeats[str(own), report.seed] > 1 else ""
+    shared = set.intersection(*map(set, settings))
+    varied = {key for key in shared if len({own[key] for own in settings}) > 1}
+    groups = grouped(range(len(reports)), lambda index: tuple(sorted(settings[index].items())))
+    return [
+        RunGroup(
+            {key: value for key, value in own if key in varied},
+            [folders[index] for index in indices],
+            [reports[index] for index in indices],
+        )
+        for own, indices in groups.items()
+    ]
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif prefix + key != "seed":
+            yield prefix + key, str(value)
+
+
+def policy_rows(group: RunGroup) -> Iterator[PolicyRow]:
+    reports = group.reports
+    for position, benchmark in enumerate(reports[0].sections):
+        parts = [report.sections[benchmark] for report in reports]
+        shared: dict[str, Any] = {"settings": group.settings, "benchmark": benchmark}
+        for name in ("instance", "aggregated"):
+            shared[f"{name}_sc"] = _spread([getattr(part.signature, name, None) for part in parts])
+            if position == 0 and name in reports[0].indicators:
+                hits = [report.indicators[name] for report in reports if name in report.indicators]
+                shared[f"{name}_accuracy"] = _spread([hit.right / hit.of for hit in hits])
+        policies: list[str | None] = [name for name in parts[0].policies if name not in ("random", "oracle")]
+        for policy in policies or [None]:
+            figures = [part.policies[policy] for part in parts if policy in part.policies]
+            yield PolicyRow(
+                **shared,
+                seeds=[report.seed for report in reports],
+                policy=policy,
+                accuracy=_spread([own.accuracy for own in figures]),
+                tokens=_spread([own.tokens for own in figures]),
+                difference=_spread([own.difference for own in figures]),
+            )
+
+
+def mean_chains(group: RunGroup) -> tuple[float, float]:
+    """Those kept, and all."""
+    chains = [report.chains for report in group.reports if report.chains]
+    return statistics.fmean(own.kept for own in chains), statistics.fmean(own.total for own in chains)
+
+
+def _spread(values: Sequence[float | None]) -> Spread | None:
+    known = [value for value in values if value is not None]
+    if not known:
+        return None
+    return Spread(mean=statistics.fmean(known), sd=statistics.stdev(known) if len(known) > 1 else None)

@@ -1,0 +1,37 @@
+"""The report's figures and verdict on a distilled student."""
+
+from statistics import fmean
+
+from ..data.modes import LONG
+from ..distill.collect import Distilled
+from ..distill.reading import read_chain
+from ..distill.settings import DistillSettings
+from .comparison import RouterComparison
+from .overlap import overlap
+from .report import Benchmark, Student, Verdict
+
+
+def summarise_student(settings: DistillSettings, comparison: RouterComparison, distilled: Distilled) -> Student:
+    test, mode = comparison.test, settings.student_mode
+    chance = fmean(1 / len(trial.choices) for trial in test) if all(trial.choices for trial in test) else None
+    student = Student(method=settings.method, mode=mode, chance=chance, model_labelled=distilled.model_labelled)
+    taught_both = settings.short_targets and mode == LONG
+    if not (comparison.router or taught_both):
+        student.one_mode = True
+    replies = {trial.key: trial.replies[LONG].text or "" for trial in test}
+    first = {chain.key: chain for chain in reversed(distilled.references) if chain.key in replies}
+    if first and mode == LONG:
+        own = [read_chain(chain.example, replies[key], 0).text for key, chain in first.items()]
+        student.overlap = overlap(own, [chain.text for chain in first.values()])
+    return student
+
+
+def student_verdict(student: Student, overall: Benchmark) -> Verdict:
+    """The headline of a student that was taught one mode, for which routing is no question."""
+    chance = f", where chance is {student.chance:.1%}" if student.chance else ""
+    text = (
+        f"The {student.method} student is {overall.policies[student.mode].accuracy:.1%} right "
+        f"on {overall.n:,} questions{chance}."
+    )
+    details = [f"It was trained in {student.mode} mode alone. To route between both, use +experiment=full."]
+    return Verdict(pays=None, text=text, details=details)

@@ -1,0 +1,95 @@
+"""Trials: each question's replies in every mode, and their grades."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ..data.answers import kind_of
+from ..data.example import Example
+from ..data.modes import PROBE, Mode
+from ..data.prompts import question_label
+from ..data.served import ServedKinds
+from ..data.trials import Trial
+from ..generation.modes import ModeRunner
+from ..grading.grader import Grader, graded, with_answer
+
+Plan = Mapping[str, tuple[Sequence[Example], Sequence[Mode]]]  # by split: its questions, and the modes to ask them in
+
+
+def run_trials(runner: ModeRunner, plan: Plan, served: ServedKinds) -> list[Trial]:
+    """The replies are not graded yet. A question with several rows is asked once."""
+    questions = {example.key: (split, example) for split, (examples, _) in plan.items() for example in examples}
+    by_document = sorted(questions.values(), key=lambda question: _document_order(question[1]))
+    asks = [(served.apply(example), mode) for split, example in by_document for mode in plan[split][1]]
+    trials = {key: _empty_trial(example, split) for key, (split, example) in questions.items()}
+    for (example, mode), reply in zip(asks, runner.ask(asks), strict=True):
+        trials[example.key].replies[mode.name] = reply
+    return list(trials.values())
+
+
+def grade_trials(
+    trials: Sequence[Trial], examples: Iterable[Example], served: ServedKinds, grader: Grader | None
+) -> list[Trial]:
+    """Their answers were read as they will be `served`. A row of another kind is graded as its own."""
+    example_of = {example.key: example for example in examples}
+    results = []
+    for trial in trials:
+        example, replies = example_of[trial.key], dict(trial.replies)
+        for mode, reply in trial.replies.items():
+            if mode == PROBE or not example.answers:
+                continue
+            reread = with_answer(reply, example) if served.apply(example) is not example else reply
+            grade = graded(reread if reread.answer else reply, example, grader)
+            replies[mode] = replace(grade, answer=reply.answer)
+        results.append(replace(trial, replies=replies))
+    return results
+
+
+def grade_logged(trials: Sequence[Trial], grader: Grader | None) -> list[Trial]:
+    """Grade a trials file's replies that have a text and no grade. A user's `grader` grades all that have a text."""
+    labels = tuple(sorted({gold for trial in trials if trial.kind == "label" for gold in trial.gold}))
+    results = []
+    for trial in trials:
+        due = {
+            mode: reply
+            for mode, reply in trial.replies.items()
+            if mode != PROBE and reply.text is not None and (grader or reply.correct is None)
+        }
+        if due:
+            example = _example_of(trial, labels)
+            read = {mode: reply if reply.answer else with_answer(reply, example) for mode, reply in due.items()}
+            trial = replace(trial, replies=trial.replies | {m: graded(r, example, grader) for m, r in read.items()})
+        results.append(trial)
+    return results
+
+
+def without_failed(trials: Sequence[Trial]) -> tuple[list[Trial], list[Trial]]:
+    """(the whole trials, those in which a server refused a reply or sent none). No policy is judged on the latter."""
+    failed = [trial for trial in trials if any(reply.failed for reply in trial.replies.values())]
+    keys = {trial.key for trial in failed}
+    return [trial for trial in trials if trial.key not in keys], failed
+
+
+def _empty_trial(example: Example, split: str) -> Trial:
+    label = question_label(example)
+    return Trial(
+        example.id, {}, split, example.benchmark, example.group, label, example.answers, example.kind, example.choices
+    )
+
+
+def _example_of(trial: Trial, labels: tuple[str, ...]) -> Example:
+    kind = trial.kind or ("choice" if trial.choices else kind_of(trial.gold[0]) if trial.gold else "text")
+    return Example(
+        trial.id,
+        trial.question or "",
+        trial.gold,
+        kind,
+        choices=trial.choices,
+        benchmark=trial.benchmark,
+        labels=labels if kind == "label" else (),
+    )
+
+
+def _document_order(example: Example) -> tuple[object, ...]:
+    """Questions on one image or passage stand together, and the others beside those of their own length."""
+    context = example.context or ""
+    return example.image.sha if example.image else "", len(context), context, len(question_label(example))

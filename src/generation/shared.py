@@ -1,0 +1,34 @@
+"""Divide generation among a job's ranks."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..data.trials import Reply
+from ..storage import Cache, digest
+from .base import Generator, Request
+
+_RUN = 48  # adjacent requests that go to one rank, as they tend to share a prefix
+
+
+@dataclass(frozen=True)
+class SharedGenerator:
+    """Each rank generates its share into the reply cache, and then all read all of it from there."""
+
+    cached: Generator
+    stages: Cache
+    name: object  # of this generator in this job
+    rank: int
+    size: int
+    alone: bool  # one rank calls a server, so that its limits on concurrency and spending hold for the job
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        def generate_share(_: object) -> None:
+            run = min(_RUN, math.ceil(len(requests) / self.size))
+            share = [request for index, request in enumerate(requests) if index // run % self.size == self.rank]
+            for _ in self.cached.generate(requests if self.alone else share):
+                pass
+
+        if requests:
+            self.stages.run("shared", (self.name, list(map(digest, requests))), generate_share, self.alone)
+        return self.cached.generate(requests)

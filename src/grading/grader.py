@@ -1,0 +1,61 @@
+"""The Grader protocol, and grading a reply. Grading comes after the reply cache, so a new grader generates nothing."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Protocol
+
+import numpy as np
+
+from ..data.example import Example
+from ..data.statements import split_solution
+from ..data.trials import Reply
+from ..errors import InputError
+from .answers import read_reply
+from .metrics import judge
+
+PASS_MARK = 0.5  # a score of this or more counts as right
+
+
+class Grader(Protocol):
+    """What `data.grader` names."""
+
+    def __call__(self, reply: str, example: Example) -> bool | float:
+        """Whether the reply is right, or its score in 0..1."""
+        ...
+
+
+def stated_answer(reply: str) -> str | None:
+    """What the reply marks as its final answer, as written. It is for users' graders."""
+    return split_solution(reply)[1]
+
+
+def with_answer(reply: Reply, example: Example) -> Reply:
+    """With the answer that it states. A cut-off reply has none: its last number is wherever the limit fell."""
+    if reply.cut_off:
+        return replace(reply, answer=None, parsed=True)
+    answer = read_reply(reply.text or "", example).answer
+    return replace(reply, answer=answer, parsed=answer is not None)
+
+
+def graded(reply: Reply, example: Example, grader: Grader | None = None) -> Reply:
+    """With its grade: by the user's `grader`, or else by comparing the answer that was read with the gold one."""
+    if grader and reply.cut_off:
+        return replace(reply, correct=False, score=None)
+    if grader:
+        correct, score = apply_grader(grader, reply.text or "", example)
+        return replace(reply, correct=correct, score=score, parsed=reply.parsed or correct)
+    correct, score = judge(example, reply.answer)
+    return replace(reply, correct=correct, score=score)
+
+
+def apply_grader(grader: Grader, reply: str, example: Example) -> tuple[bool, float | None]:
+    """Whether the reply is right, and its score if the grader gives one."""
+    result = grader(reply, example)
+    if isinstance(result, bool | np.bool_):
+        return bool(result), None
+    if not isinstance(result, Real) or math.isnan(result) or not 0 <= float(result) <= 1:
+        raise InputError(
+            f"data.grader gave {result!r:.40} for question {example.id!r}. Return True, False or a score in 0..1."
+        )
+    return float(result) >= PASS_MARK, float(result)

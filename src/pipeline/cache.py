@@ -1,0 +1,92 @@
+"""Run a stage once: its output is cached by a key, and published by rename."""
+
+import json
+import shutil
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..storage import digest, locked, write_json
+
+if TYPE_CHECKING:
+    from ..trainers.ranks import Ranks
+
+_SIZES = "sizes.json"
+
+
+class StageCache:
+    """`ranks` is None where no model runs in this process, which is then the only one."""
+
+    def __init__(self, folder: Path, ranks: "Ranks | None" = None) -> None:
+        self.folder, self.ranks = folder, ranks
+        self.rank, self.size, self.launch = (
+            (ranks.rank, ranks.size, ranks.launch) if ranks else (0, 1, uuid.uuid4().hex)
+        )
+        self._failure = folder / f"{self.launch}.failed"
+
+    def run(self, name: str, key: object, work: Callable[[Path], None], alone: bool = False) -> Path:
+        """The folder that `work` filled. `key` holds the stage's code version, settings and input contents.
+
+        Every rank, or the first `alone`, calls `work` with the same draft folder, which holds whatever a killed run
+        left there. Ranks wait for each other by watching files, never in a collective that could time out.
+        """
+        done = self.folder / f"{name}-{digest(key)}"
+        draft = done.with_suffix(".partial")
+        markers = [draft / f".{self.launch}-{rank}" for rank in range(1 if alone else self.size)]
+        if self.rank > 0:
+            self._wait(lambda: _is_whole(done) or (not alone and markers[0].exists()))
+            if not _is_whole(done):
+                work(draft)
+                markers[self.rank].touch()
+                self._wait(lambda: _is_whole(done))
+            return done
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with locked(done.with_suffix(".lock")):
+            if _is_whole(done):
+                print(f"Reusing {done}", file=sys.stderr)
+                return done
+            if done.exists():
+                print(f"{done} is damaged, and is made again", file=sys.stderr)
+                shutil.rmtree(done)
+            draft.mkdir(exist_ok=True)
+            markers[0].touch()
+            work(draft)
+            self._wait(lambda: all(marker.exists() for marker in markers))
+            for leftover in [*draft.rglob(".*"), draft / _SIZES]:  # markers, and files that a kill left half written
+                leftover.unlink(missing_ok=True)
+            files = [path for path in draft.rglob("*") if path.is_file()]
+            write_json(draft / _SIZES, {str(path.relative_to(draft)): path.stat().st_size for path in files})
+            draft.rename(done)
+        return done
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """A rank that fails leaves a marker, or under Slurm the others would wait until the job's time is up."""
+        try:
+            yield
+        except Exception:
+            if self.size > 1:
+                with suppress(OSError):
+                    self.folder.mkdir(parents=True, exist_ok=True)
+                    self._failure.touch()
+            raise
+
+    def _wait(self, ready: Callable[[], bool]) -> None:
+        while not ready():
+            abandoned = self._failure.exists() or (self.ranks and self.ranks.orphaned)
+            if abandoned and not ready():
+                raise SystemExit(1)
+            time.sleep(0.2)
+
+
+def _is_whole(folder: Path) -> bool:
+    """Whether it is published, and no file of it has since been lost or cut short."""
+    try:
+        sizes = json.loads((folder / _SIZES).read_bytes())
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,77 @@
+"""Settings that are each valid, and cannot go together."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+
+from ..data.modes import LONG, PROBE, SHORT
+from ..data.questions import Layout
+from ..data.trials import trials_path
+from ..distill.filters import revise
+from ..errors import InputError
+from ..routing.methods import Signature, ThresholdMethod
+from .config import Config
+
+
+def check_conflicts(config: Config) -> None:
+    for problems in (_of_data, _of_models, _of_routing):
+        if problem := next(problems(config), None):
+            raise InputError(f"{problem}.")
+
+
+def _of_data(config: Config) -> Iterator[str]:
+    data = config.data
+    presets = {file.name.removesuffix(".yaml") for file in (files("cotwise.conf") / "data").iterdir()}
+    if unknown := {*data.out_of_domain, *data.pooled} - presets - data.sets.keys():
+        yield f"data.out_of_domain or data.pooled names {min(unknown)!r}, which is no set; check its spelling"
+    for key, default in Layout():
+        if getattr(data, key) != default and data.sets and not data.locations():
+            yield f"data.{key} describes your own files; for a named set, give +data.sets.NAME.{key}"
+    if data.rationales and not config.trains:
+        yield "data.rationales are trained on; use `cotwise train`"
+    if data.rationales and config.distills:
+        yield "data.rationales brings chains that are filtered already; leave out the teacher"
+    if config.trials and (data.sets or data.locations() or data.max_test or data.max_calibration):
+        yield "trials=FILE replaces the questions; leave out data and its limits"
+
+
+def _of_models(config: Config) -> Iterator[str]:
+    model = config.model
+    for section, settings in (("model", model), ("teacher", config.teacher)):
+        if settings.base_url and not settings.name:
+            yield f"{section}.base_url needs {section}.name, the model's name on that server"
+        if settings.base_url and (settings.adapter or settings.bits):
+            yield "a server loads its own adapter and weights; leave out `adapter` and `bits` beside `base_url`"
+    if config.trains and model.adapter:
+        yield "model.adapter is evaluated, not trained; use `cotwise eval`"
+    if config.trains and model.base_url:
+        yield "a model on a server cannot be trained; use `cotwise eval`"
+    if config.trains and model.bits and (config.finetune.method == "full" or config.trainer.strategy == "fsdp"):
+        yield "model.bits=4 trains an adapter under DDP; set finetune.method=lora trainer.strategy=ddp"
+    if config.distills and config.distill.student and not config.trains:
+        yield "a student needs training; use `cotwise train`, or +experiment=eccot_filter"
+    if not config.teacher.name and any(f.resolve("distill.filters") is revise for f in config.distill.chain_filters):
+        yield "distill.method=feedback needs a teacher to revise the chains; set teacher.name"
+    if config.sampling.top_k and not config.sampling.temperature:
+        yield "sampling.top_k needs a sampling.temperature above 0"
+
+
+def _of_routing(config: Config) -> Iterator[str]:
+    router, live = config.router.build("router"), not config.trials
+    if unknown := set(config.modes) - config.all_modes.keys():
+        yield f"modes: {min(unknown)!r} is none of {', '.join(config.all_modes)}; define it under prompts.modes"
+    if config.graded and not {SHORT, LONG} <= set(config.modes):
+        yield "modes: give both short and long, or [probe] alone"
+    if config.trains and not config.graded:
+        yield "modes=[probe] grades nothing; use `cotwise eval`"
+    if live and config.graded and isinstance(router, Signature) and not config.voters and PROBE not in config.modes:
+        yield "router=signature reads the probe; add it to modes"
+    if live and (window := max(config.window, getattr(router, "window", 0))) > config.limits.probe:
+        yield f"a window of {window} needs limits.probe={window} or more"
+    if live and "train" in config.trial_modes and not config.trains:
+        yield "router.fit_on=train needs a run that trains"
+    if config.voters and not (isinstance(router, Signature) and config.graded):
+        yield "voters vote with router=signature, on short and long replies"
+    if config.voters and isinstance(router, ThresholdMethod) and (router.budget or router.max_loss):
+        yield "voters decide at one half; leave out router.budget and router.max_loss"
+    if config.trials and not all(map(trials_path, config.voters)):
+        yield "with trials=FILE, each of voters must be a trials file or a run folder"

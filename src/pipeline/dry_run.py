@@ -1,0 +1,97 @@
+"""What `dry_run=true` prints: the data as the model would see it. No weights are loaded and no server is called."""
+
+import re
+from collections import Counter
+
+from ..data.modes import LONG, SHORT
+from ..data.served import ServedKinds
+from ..data.settings import SPLITS
+from ..distill.collect import collect_chains, without_chains
+from ..distill.context import FilterContext
+from ..distill.dataset import SFTDataset, rationale_counts
+from ..distill.filters import apply_filters, revise
+from ..distill.teacher import chain_prompt
+from ..distill.teacher_cost import TeacherCost
+from ..errors import InputError
+from ..generation.server import most_prompt_tokens
+from ..models.architectures import shares_prefixes
+from .config import Config
+from .inputs import Inputs
+
+_FEW = 100
+
+
+def print_dry_run(config: Config, inputs: Inputs) -> None:
+    splits, chat, counts, dataset = inputs.splits, inputs.chat, inputs.splits.counts, None
+    if config.trains and not config.distills:
+        context = FilterContext(config.seed, inputs.grader)
+        chains = apply_filters(collect_chains(splits, config.distill), inputs.filters, context)
+        dataset = inputs.sft_dataset(config, splits, chains)
+        counts = counts + rationale_counts(chains) + dataset.counts
+        _print_training(dataset, config, inputs)
+    if splits.test and not config.only_filters:
+        for name in config.modes:
+            if not (dataset and name in (SHORT, LONG)):
+                prompt = inputs.modes[name].prompt(ServedKinds.of(splits).apply(splits.test[0]))
+                text = _folded(chat.text(chat.prompt(prompt), marks=True)) if chat else prompt.texts[-1]
+                print(f"--- {name} mode\n{text}\n")
+    if config.distills:
+        _print_teacher(config, inputs)
+    for name in SPLITS:
+        sizes = Counter(f"{example.benchmark} ({example.kind})" for example in getattr(splits, name))
+        sizes.update(trial.benchmark for trial in inputs.logged_trials if trial.split == name)
+        print(f"{name}: {sizes.total():,} rows" + "".join(f"\n  {label}: {size:,}" for label, size in sizes.items()))
+    if 0 < min(len(splits.calibration), len(splits.test)) < _FEW and config.graded:
+        print(f"With under {_FEW} calibration or test rows, routers and intervals are rough. Add questions.")
+    for reason, count in (+counts).items():
+        print(f"{count:,} {reason}")
+    if inputs.model:
+        epochs = f", with trainer.max_epochs={config.trainer.max_epochs}" if config.trains else ""
+        print(f"Model: {inputs.model.name}{epochs}")
+    if not config.only_filters and (questions := len(splits.calibration) + len(splits.test)):
+        most = sum(inputs.modes[name].limit for name in config.modes)
+        print(f"Trials: {questions * len(config.modes):,} replies of at most {questions * most:,} tokens in all.")
+    try:
+        inputs.check_memory(config)
+    except InputError as error:
+        print(f"On this machine the run would be refused. {error}")
+
+
+def _folded(text: str) -> str:
+    """An image's hundreds of equal tokens as one, with their count."""
+    return re.sub(r"(<[^<>\s]+>)\1{3,}", lambda run: f"{run[1]}*{len(run[0]) // len(run[1])}", text)
+
+
+def _print_training(dataset: SFTDataset, config: Config, inputs: Inputs) -> None:
+    chat, trees = inputs.chat, dataset.train
+    assert chat
+    shown = max(trees[:1000], key=lambda tree: len(tree.branches))
+    for mode, branch in zip((SHORT, LONG), shown.branches, strict=False):
+        prompt, reply = chat.text([*shown.prefix, *branch.prompt], marks=True), chat.text(branch.reply, marks=True)
+        print(f"--- {mode} mode, with its {len(branch.reply)} supervised tokens in ⟦ ⟧\n{_folded(prompt)}⟦{reply}⟧\n")
+    longest = max(length for tree in trees for length in tree.lengths)
+    plain, shared = sum(sum(tree.lengths) for tree in trees), sum(tree.size for tree in trees)
+    size = f"{plain:,} tokens as plain rows"
+    if config.finetune.share_prefix and shares_prefixes(inputs.student.config(), longest):
+        size = f"{shared:,} tokens with shared prefixes ({plain:,} without)"
+    print(f"An epoch: {size}, {sum(tree.labels for tree in trees):,} supervised. The longest sequence has {longest:,}.")
+
+
+def _print_teacher(config: Config, inputs: Inputs) -> None:
+    splits, topics, calls = inputs.splits, config.topics if inputs.topic_encoder else None, []
+    if config.teacher.name:
+        for question in without_chains(splits, splits.train)[:1]:
+            description = "<the teacher's description of its topic>" if topics else None
+            print(f"--- the teacher's prompt\n{chain_prompt(config.distill, question, description).texts[-1]}\n")
+        chat = inputs.teacher.chat() if inputs.teacher else None
+        size = (lambda prompt: len(chat.prompt(prompt))) if chat else most_prompt_tokens
+        cost = TeacherCost(splits, config.distill, config.teacher.max_tokens, size)
+        calls = cost.calls(topics, revise in inputs.filters, config.data.seed)
+    prompt, reply = sum(part.prompt_tokens for part in calls), sum(part.reply_tokens for part in calls)
+    print(f"Chains in the data: {sum(len(splits.chain_rows(question)) for question in splits.train):,}")
+    print(
+        f"Teacher: at most {sum(part.count for part in calls):,} calls and {prompt + reply:,} tokens "
+        f"({prompt:,} in prompts, {reply:,} in replies)."
+    )
+    for part in calls:
+        print(f"  {part.count:,} to {part.purpose}")

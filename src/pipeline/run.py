@@ -1,0 +1,103 @@
+"""One run: its inputs, its ranks and its folder, around an experiment."""
+
+import sys
+from dataclasses import dataclass
+from html import escape
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import yaml
+
+from ..eval.report import Report, read_report
+from ..report.page import report_page
+from ..report.tables import flat_rows
+from ..report.terminal import print_report
+from ..storage import digest, write_json, write_text
+from ..trainers.tracking import Tracker
+from .cache import StageCache
+from .config import Config
+from .dry_run import print_dry_run
+from .experiments import experiment_of
+from .inputs import Inputs, read_inputs
+from .job import FINETUNE_VERSION, Job
+from .results import describe, save_results
+from .run_folder import check_free, claimed
+
+if TYPE_CHECKING:
+    from ..trainers.ranks import Ranks
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    report: Report
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r}: {self.report.verdict.text})"
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        lines = (*self.report.verdict.details, *self.report.notes, f"Report: {self.folder / 'report.html'}")
+        return f"<h3>{escape(self.report.verdict.text)}</h3>" + "".join(f"<p>{escape(line)}</p>" for line in lines)
+
+
+def run_experiment(config: Config, in_sweep: bool = False) -> Run | None:
+    """None for a dry run, and on all ranks but the first. In a sweep, `run_dir` is the parent of the run folders."""
+    inputs = read_inputs(config)
+    for sentence in inputs.splits.notes:
+        print(sentence, file=sys.stderr)
+    if config.dry_run:
+        print_dry_run(config, inputs)
+        return None
+    precision = inputs.precision(config)
+    run_id = digest(
+        version("cotwise"), FINETUNE_VERSION, config.hashed_settings(), inputs.fingerprint(config), precision
+    )
+    folder = (config.run_dir or Path("runs")).expanduser()
+    if in_sweep or not config.run_dir:
+        folder /= f"{config.name}-{run_id[:8]}"
+    check_free(folder, run_id)
+    finished = (folder / "report.json").exists  # then nothing is made anew: the bundle stays the one reported on
+    if not finished():
+        inputs.check_memory(config)
+    cache = StageCache(config.cache_dir.expanduser().resolve(), _launch(config, inputs))
+    experiment = experiment_of(config)
+    with cache.failing_together():
+        if cache.rank > 0:
+            if not finished():
+                experiment(config, inputs, Job(config, cache))
+            return None
+        with claimed(folder, run_id, config.paths()), Tracker(config.logger, folder, run_id, config.shown()) as tracker:
+            write_text(folder / "config.yaml", yaml.safe_dump(config.shown(), sort_keys=False, allow_unicode=True))
+            if finished():
+                print(f"{folder} is finished already.", file=sys.stderr)
+                report = read_report(folder)
+                for record in report.training:
+                    tracker.log(record)
+            else:
+                job = Job(config, cache, folder, tracker.log)
+                results = experiment(config, inputs, job)
+                report = describe(results, config, inputs, job, run_id)
+                save_results(folder, results, report, config, inputs, job)
+            _publish(folder, report, tracker)
+    print_report(report, folder)
+    return Run(folder, report)
+
+
+def _launch(config: Config, inputs: Inputs) -> "Ranks | None":
+    if not inputs.local_models:
+        return None
+    from ..trainers.ranks import launch
+
+    return launch(config.trainer)
+
+
+def _publish(folder: Path, report: Report, tracker: Tracker) -> None:
+    from ..report.plots import QUOTES_QUESTIONS, draw_plots
+
+    plots = draw_plots(report)
+    write_text(folder / "report.html", report_page(report, plots))
+    if not (folder / "report.json").exists():
+        write_json(folder / "report.json", report.stored())  # last: it marks the run as finished
+    tracker.results(report.steps, flat_rows(report), {n: png for n, png in plots.items() if n not in QUOTES_QUESTIONS})

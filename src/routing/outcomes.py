@@ -1,0 +1,128 @@
+"""What a policy gets right and what it pays, question by question."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats
+from ..data.modes import SHORT
+from ..data.trials import Reply, Trial, is_probe
+from ..errors import InputError
+from .policy import Call, Router, run_policy, token_limits
+
+Path = dict[str, Reply]  # the replies that a policy asked for on one question, by mode. The last one answers it
+
+
+class Outcomes(NamedTuple):
+    """Each is (questions,)."""
+
+    accuracy: Floats
+    tokens: Floats  # every generated token
+    tokens_without_probe: Floats  # as the Token Signature paper counts
+    prompt_tokens: Floats  # NaN where a trials file has none
+    long_share: Floats
+    unparsed: Floats
+    cut_off: Floats
+    score: Floats  # by the benchmark's own metric; without one, the accuracy
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial], mode: str) -> "Outcomes":
+        """Always answering in one mode."""
+        return cls.charge([{mode: trial.replies[mode]} for trial in trials])
+
+    @classmethod
+    def charge(cls, paths: Sequence[Path]) -> "Outcomes":
+        """Each question is judged by its last reply, and pays for all of them."""
+        rows = []
+        for path in paths:
+            last_mode, last = next(reversed(path.items()))
+            tokens = probe_tokens = prompt_tokens = 0.0
+            for mode, reply in path.items():
+                tokens += reply.tokens
+                prompt_tokens += nan if reply.prompt_tokens is None else reply.prompt_tokens
+                if is_probe(mode):
+                    probe_tokens += reply.tokens
+            unparsed = not (last.parsed or last.cut_off)
+            score = last.correct if last.score is None else last.score
+            costs = (tokens, tokens - probe_tokens, prompt_tokens)
+            rows.append((last.correct, *costs, last_mode != SHORT, unparsed, last.cut_off, score))
+        return cls._make(np.array(rows, dtype=float).reshape(-1, len(cls._fields)).T)
+
+    def at(self, rows: ArrayLike) -> "Outcomes":
+        return Outcomes(*np.array(self)[:, np.asarray(rows)])
+
+
+def recorded(trial: Trial, modes: Sequence[str], limits: Mapping[str, int]) -> Path:
+    """The trial's replies in these modes, each cut to its limit, as a live call would have been."""
+    path = {}
+    for mode in modes:
+        if mode not in trial.replies:
+            raise InputError(f"The router asks for a {mode} reply, and trial {trial.id!r} has none. Add it to `modes`.")
+        reply = trial.replies[mode]
+        path[mode] = replace(reply, tokens=limits[mode]) if reply.tokens > limits.get(mode, reply.tokens) else reply
+    return path
+
+
+def replay(router: Router, trials: Sequence[Trial]) -> list[Path]:
+    """Run the router on recorded trials. It gets their replies without the grades."""
+    limits = token_limits(router)
+
+    def ask(calls: Sequence[Call]) -> list[Reply]:
+        return [recorded(trials[index], [mode], limits)[mode].ungraded() for index, mode in calls]
+
+    asked = run_policy(router, [trial.question or "" for trial in trials], ask)
+    return [recorded(trial, list(replies), limits) for trial, replies in zip(trials, asked, strict=True)]
+
+
+def outcomes_of(router: Router, trials: Sequence[Trial]) -> Outcomes:
+    return Outcomes.charge(replay(router, trials))
+
+
+def mix(kept: Outcomes, escalated: Outcomes, reasons: ArrayLike) -> Outcomes:
+    """`reasons` is each question's decision to reason, or the probability of it."""
+    share = np.asarray(reasons, dtype=float)
+    return Outcomes(*((1 - share) * np.array(kept) + share * np.array(escalated)))
+
+
+def oracle(short: Outcomes, long: Outcomes) -> Outcomes:
+    """The cheapest mode that is right, or else short."""
+    return mix(short, long, (long.accuracy > 0) & ((short.accuracy == 0) | (long.tokens < short.tokens)))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Mean accuracy and tokens when reasoning above each threshold, from no question to every question."""
+
+    thresholds: Floats
+    accuracy: Floats
+    tokens: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, kept: Outcomes, escalated: Outcomes) -> "Curve":
+        values, level = np.unique(-scores, return_inverse=True)
+
+        def running(before: Floats, after: Floats) -> Floats:
+            changes = np.concatenate([[0], np.bincount(level, after - before).cumsum()])
+            return np.asarray((before.sum() + changes) / len(scores))
+
+        thresholds = np.concatenate([[np.inf], -(values[:-1] + values[1:]) / 2, [-np.inf]])
+        return cls(thresholds, running(kept.accuracy, escalated.accuracy), running(kept.tokens, escalated.tokens))
+
+    def area_above_random(self, short: Outcomes, long: Outcomes) -> float | None:
+        """The mean accuracy above the line from always-short to always-long, over the token range between them.
+
+        Budgets too small for the router's own cost are filled by mixing its cheapest point with always-short.
+        """
+        low, high = short.tokens.mean(), long.tokens.mean()
+        if high <= low:
+            return None
+        tokens, accuracy = np.append(low, self.tokens), np.append(short.accuracy.mean(), self.accuracy)
+        order = np.argsort(tokens, kind="stable")
+        grid = np.linspace(low, high, 2001)
+        grid = (grid[:-1] + grid[1:]) / 2
+        routed = np.interp(grid, tokens[order], accuracy[order]).mean()
+        return float(routed - (short.accuracy.mean() + long.accuracy.mean()) / 2)
