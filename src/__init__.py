@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import Any
 
-_EXPORTS = {"Reasoner": ".serve.reasoner", "Answer": ".serve.reasoner", "InputError": ".errors"}
+_EXPORTS = {
+    "train": ".api",
+    "evaluate": ".api",
+    "filter_chains": ".api",
+    "Run": ".pipeline.run",
+    "Reasoner": ".serve.reasoner",
+    "Answer": ".serve.reasoner",
+    "InputError": ".errors",
+}
 
 
 def __getattr__(name: str) -> Any:
