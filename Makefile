@@ -7,7 +7,7 @@ ifdef PIP_FIND_LINKS
 export UV_FIND_LINKS ?= $(PIP_FIND_LINKS)
 endif
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test lint docs lock
 
 install: .venv/.installed
 
@@ -23,9 +23,12 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/python scripts/settings_reference.py
+
 # Keeps the pinned versions; `make lock ARGS=--upgrade` moves them.
 lock: | $(UV)
-	env -u UV_FIND_LINKS $(UV) pip compile pyproject.toml --group dev --group benchmark --universal --python-version 3.11 \
+	env -u UV_FIND_LINKS $(UV) pip compile pyproject.toml --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet -o requirements.lock $(ARGS)
 
 # The lock is a constraint, so a CPU build of PyTorch does not pull in the CUDA libraries.
