@@ -85,7 +85,7 @@ def test_batches_of_one_and_four_equal_plain_forward_passes(kind):
 
 
 @pytest.mark.parametrize("gathers", [True, False])
-@pytest.mark.parametrize("kind", ["mistral", "phi3"])
+@pytest.mark.parametrize("kind", ["mistral", "phi3", "gemma2"])
 def test_a_sliding_window_holds_for_prompts_read_in_pieces(kind, gathers, monkeypatch):
     if not gathers:
         monkeypatch.setitem(attention._GATHERED_BYTES, "cpu", (0, 0))

@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -34,7 +35,7 @@ class Batch(ABC):
         except Exception as error:
             smallest = self.budget.rows == 1 and self.budget.step_tokens <= 16
             if smallest or not isinstance(error, torch.OutOfMemoryError):
-                for sequence in list(self.running) or [self.waiting.popleft()]:
+                for sequence in list(self.running or islice(self.waiting, 1)):
                     self._end(sequence, error)
                 self._restart()
                 return
@@ -73,10 +74,10 @@ class Batch(ABC):
         if sequence in self.running:
             del self.running[sequence]
             self._release(sequence)
+        else:
+            self.waiting.remove(sequence)
         sequence.on_end(sequence)
 
     def _drop_cancelled(self) -> None:
         for sequence in [one for one in (*self.running, *self.waiting) if one.cancelled.is_set()]:
-            if sequence not in self.running:
-                self.waiting.remove(sequence)
             self._end(sequence)

@@ -47,7 +47,7 @@ def plan_budget(config: Any, dtype: torch.dtype, device_type: str, free: int, se
     rows, step_tokens = _SIZES.get(device_type, _SIZES_ELSEWHERE)
     step_tokens = max(16, min(step_tokens, int(memory / 8 / token_bytes)))
     memory -= step_tokens * token_bytes
-    rows = min(rows, settings.batch_size or rows, int(memory / (row_bytes + token_bytes + _SLOTS_A_ROW * slot_bytes)))
+    rows = min(settings.batch_size or rows, int(memory / (row_bytes + token_bytes + _SLOTS_A_ROW * slot_bytes)))
     rows = max(1, rows)
     slots = max(0, int((memory - rows * (row_bytes + token_bytes)) / slot_bytes))
     return Budget(rows, step_tokens, min(slots, settings.batch_tokens or slots))

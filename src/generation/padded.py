@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import DynamicCache, DynamicLayer
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from ..data.chat import Chat
 from ..models.reference import context_window
@@ -17,6 +17,8 @@ from .runner import rope_switch
 from .sampling import next_tokens, to_device
 from .sequence import Sequence
 
+_STEPS_AT_ONCE = 8  # a recurrent model reads its prompts whole, up to so many steps' tokens in one pass
+
 
 class PaddedBatch(Batch):
     def __init__(self, model: Any, embedder: ImageEmbedder | None, budget: Budget, chat: Chat) -> None:
@@ -25,6 +27,8 @@ class PaddedBatch(Batch):
         self._accepts = inspect.signature(model.forward).parameters
         self._cache_name = next((n for n in ("cache", "cache_params") if n in self._accepts), "past_key_values")
         self._rope_switch = rope_switch(model.config)
+        layers = {type(layer) for layer in DynamicCache(config=model.config).layers}
+        self._reads_pieces = layers <= {DynamicLayer, DynamicSlidingWindowLayer} and not self._rope_switch
         self._clear()
 
     def _step(self, meanwhile: Callable[[], None]) -> None:
@@ -47,21 +51,23 @@ class PaddedBatch(Batch):
         def distance(other: Sequence) -> tuple[int, int]:
             return abs(other.request.max_tokens - first.request.max_tokens), abs(len(other.tokens) - len(first.tokens))
 
-        for sequence in sorted(self.waiting, key=distance):
-            if len(self.running) == self.budget.rows:
-                break
-            if self._fit([*self.running, sequence]):
-                self.waiting.remove(sequence)
-                self.running[sequence] = None
+        if first.request.prompt.image:  # an image goes alone
+            return
+        width, steps = len(first.tokens), first.max_length - len(first.tokens)
+        for other in sorted(self.waiting, key=distance):
+            wider, longer = max(width, len(other.tokens)), max(steps, other.max_length - len(other.tokens))
+            if not other.request.prompt.image and self._fit(len(self.running) + 1, wider, longer):
+                width, steps = wider, longer
+                self.waiting.remove(other)
+                self.running[other] = None
 
-    def _fit(self, rows: list[Sequence]) -> bool:
-        """An image goes alone, and padding must keep within the window and below LongRoPE's switch."""
-        if any(row.request.prompt.image for row in rows):
+    def _fit(self, rows: int, width: int, steps: int) -> bool:
+        """There must be room, and padding must keep within the window and below LongRoPE's switch."""
+        if width + steps > (self._rope_switch or context_window(self._model.config)):
             return False
-        columns = max(len(row.tokens) for row in rows) + max(row.max_length - len(row.tokens) for row in rows)
-        if columns > (self._rope_switch or context_window(self._model.config)):
+        if not self._reads_pieces and rows * width > _STEPS_AT_ONCE * self.budget.step_tokens:
             return False
-        return len(rows) * columns <= self.budget.slots
+        return rows <= self.budget.rows and rows * (width + steps) <= self.budget.slots
 
     def _prefill(self) -> Tensor:
         self._rows = list(self.running)
@@ -71,9 +77,7 @@ class PaddedBatch(Batch):
         ids = to_device(padded, self._model.device)
         if self._embedder and (image := self._rows[0].request.prompt.image):
             return self._forward(ids, self._columns, **self._embedder.inputs(ids, image))
-        width = self._columns
-        if not self._rope_switch and all(type(layer) is DynamicLayer for layer in self._cache.layers):
-            width = max(1, self.budget.step_tokens // len(ids))
+        width = max(1, self.budget.step_tokens // len(ids)) if self._reads_pieces else self._columns
         for start in range(0, self._columns, width):
             logits = self._forward(ids[:, start : start + width], min(start + width, self._columns))
         return logits

@@ -47,7 +47,8 @@ class ContinuousBatch(Batch):
         """A token of each growing reply, and equal shares of the step's prompt tokens."""
         sequences = list(self.running)
         if self._runner.rope_switch:  # a pass has one set of frequencies, so the two kinds take turns
-            turn = [sequence for sequence in sequences if self._is_past_switch(sequence) == self._steps % 2]
+            long_turn = self._steps % 2 == 1
+            turn = [sequence for sequence in sequences if self._is_past_switch(sequence) == long_turn]
             sequences = turn or sequences
         sequences.sort(key=lambda sequence: (sequence.unread, len(sequence.tokens)))
         pieces = [(sequence, 1) for sequence in sequences if sequence.unread == 1]
@@ -172,7 +173,7 @@ class ContinuousBatch(Batch):
         if self._embedder and (image := sequence.request.prompt.image):
             own = -1 - abs(hash((image.sha, image.edge)))
             ids = [own if token == self._embedder.vision.token else token for token in ids]
-        return (self._is_past_switch(sequence), *ids)
+        return (int(self._is_past_switch(sequence)), *ids)
 
     def _embed_image(self, sequence: Sequence) -> None:
         if not self._embedder:
