@@ -9,6 +9,7 @@ untuned_short: # How a local model that was not fine-tuned is asked in the short
   shots: 2
 extraction: # The words that a reasoned reply is continued with, to get its answer
   choice: So the best answer letter choice is
+  multi_choice: So the letters of all the right options are
   text: So, in as few words as possible, the answer is
 extract: unstated # When a reasoned reply gets that call: also `always` (for choices) or `never`
 tale_estimate: "Estimate how few tokens a complete, reasoned answer needs. Reply only as: Budget: [[number]]" # TALE's first call
@@ -47,6 +48,22 @@ demonstrations: # For few-shot prompts, by kind. Model-written for cotwise, and 
       rationale: People walk about three miles an hour, so a mile takes about twenty minutes.
       draft: Three miles hourly; twenty minutes
       answer: A
+  multi_choice:
+    - question: Which of these are metals?
+      choices: [iron, glass, copper, wool]
+      rationale: Iron and copper are metals. Glass and wool are not.
+      draft: Iron, copper; not glass, wool
+      answer: A, C
+    - question: Which of these numbers are above 10?
+      choices: ["4", "12", "9"]
+      rationale: Of the three, only 12 is above 10.
+      draft: Only 12
+      answer: B
+    - question: Which of these can fly?
+      choices: [a cow, a bee, a swan, a bat]
+      rationale: Bees, swans and bats have wings and fly. A cow does not.
+      draft: Bee, swan, bat; not cow
+      answer: B, C, D
   text:
     - question: Which day comes three days after the day before Friday?
       rationale: The day before Friday is Thursday. Three days later it is Sunday.

@@ -105,8 +105,8 @@ class Perplexity(Record):
     """Of short answers."""
 
     edges: list[float]  # of the histograms' bins
-    mean: float
-    auroc: float | None  # for telling right answers from wrong ones
+    mean: float | None = None
+    auroc: float | None = None  # for telling right answers from wrong ones
     right: Histogram
     wrong: Histogram
 

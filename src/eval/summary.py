@@ -173,7 +173,7 @@ def _perplexity(trials: list[Trial], short: Outcomes) -> Perplexity:
 
 def perplexity_correlation(benchmarks: Sequence[Benchmark]) -> float | None:
     """Pearson's, of mean PPL with short accuracy over three or more sets: the first analysis of CAR's pilot."""
-    pairs = [(b.perplexity.mean, b.policies[SHORT].accuracy) for b in benchmarks if b.perplexity]
+    pairs = [(b.perplexity.mean, b.policies[SHORT].accuracy) for b in benchmarks if b.perplexity and b.perplexity.mean]
     try:
         return correlation(*zip(*pairs, strict=True)) if len(pairs) > 2 else None
     except StatisticsError:  # one of the two is constant

@@ -63,6 +63,7 @@ class Job:
 
     def finetune(self, model: ModelRef, dataset: SFTDataset, logged: bool = True) -> tuple[ModelRef, History]:
         """Fine-tune, or find that it is done. Either way the logger gets every loss."""
+        from ..models.hardware import release_memory
         from ..trainers.batching import count_steps
         from ..trainers.finetune import finetune
 
@@ -80,6 +81,7 @@ class Job:
 
         def work(out: Path) -> None:
             assert self.ranks
+            release_memory()  # a local teacher's weights
             settings = (config.finetune, config.optimizer, trainer, config.seed)
             finetune(model, dataset.train, dataset.validation, *settings, self.ranks, out, log)
 

@@ -91,7 +91,7 @@ def _perplexity(perplexity: Perplexity, axes: Axes) -> None:
 
 def _perplexity_by_set(benchmarks: dict[str, Benchmark], axes: Axes) -> None:
     for index, (name, benchmark) in enumerate(benchmarks.items()):
-        if benchmark.perplexity:
+        if benchmark.perplexity and benchmark.perplexity.mean:
             marker, domain = ("^", " (out of domain)") if benchmark.out_of_domain else ("o", "")
             point = (benchmark.perplexity.mean, benchmark.policies[SHORT].accuracy)
             axes.plot(*point, marker, markersize=8, label=_set_label(index, name) + domain)

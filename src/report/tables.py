@@ -80,7 +80,7 @@ def perplexity_table(report: Report) -> Table:
             "benchmark": name,
             "domain": "out" if benchmark.out_of_domain else "",
             "short accuracy": f"{benchmark.policies[SHORT].accuracy:.1%}",
-            "mean PPL": f"{perplexity.mean:.2f}",
+            "mean PPL": shown(perplexity.mean, ".2f"),
             "PPL when right": shown(perplexity.right.mean, ".2f"),
             "PPL when wrong": shown(perplexity.wrong.mean, ".2f"),
             "AUROC": shown(perplexity.auroc, ".2f"),
