@@ -34,6 +34,8 @@ def golds(examples):
     [
         ("$1,200.50", "number"),
         ("3 * 2 = 6\n#### 6", "number"),
+        ("9 (apples)", "number"),
+        ("9 (million)", "text"),
         (r"\frac{1}{2}", "math"),
         ("x^2 + 1", "math"),
         ("2n + 1", "math"),

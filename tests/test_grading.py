@@ -230,7 +230,7 @@ def test_no_reply_crashes_the_reader(reply, kind):
 
 
 WORDS = st.text(st.characters(categories=["L", "N", "P", "S"]) | st.sampled_from(" .,()aAB1"), min_size=1, max_size=30)
-WORDS = WORDS.map(str.strip).filter(bool)
+WORDS = WORDS.map(str.strip).filter(bool) | st.sampled_from(["*", "**", "The answer is unknown", r"\boxed{1} or 2"])
 
 
 @given(WORDS, st.sampled_from(["{}", "Answer: {}", "Some steps.\nAnswer: {}"]))

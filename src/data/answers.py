@@ -23,6 +23,7 @@ Rows = Sequence[tuple[str, Example]]  # each example with its place in its file,
 _LATEX = re.compile(r"(?<![:\w]:)\\[a-zA-Z{]|[\w)}]\^[\w({\\-]|[√π∞]")
 _ALGEBRA = re.compile(r"\b\d*[a-z] ?[+=<>*] ?[-\w(]|[\d)] ?[+=<>*] ?\d*[a-z]\b|\b\d*[a-z] - \w|\d - \d*[a-z]\b|sqrt\(")
 _TUPLE = re.compile(r"\( ?-?[\d./]+(?:, ?-?[\d./]+)+ ?[)\]]")
+_UNIT_NOTE = re.compile(r"(?<=\d) \((?![a-z ]*(?:illion|thousand|hundred))[a-z][a-z ./-]+\)$")  # "9 (apples)"
 _ASKS_FOR_CODE = re.compile(r"\b(?:code|zip|id|pin|serial|phone|binary|bits?|string|agent|password)\b", re.IGNORECASE)
 _ASKS_FOR_AMOUNT = re.compile(r"\b\d+\b|\bhow (?:many|much)\b", re.IGNORECASE)
 _PADDED_DIGITS = 3  # competitions pad answers to this width; a longer one with a leading zero is a code
@@ -99,7 +100,7 @@ def _settle_free(rows: Rows, declared: str, layout: "Layout") -> list[Example]:
     if declared == "auto":
         evidence = _Evidence.of(examples)
         kinds: list[Kind] = ["label" if example.labels else evidence.kind(example) for example in examples]
-        answered = {kind for kind in kinds if kind != "any"}
+        answered: set[Kind] = set(kinds) - {"any"}
         if answered == {"text"} and _is_fixed_set(examples):
             answered = {"label"}
         if len(answered) == 1:  # which is then also the kind of any row without an answer
@@ -124,7 +125,7 @@ def _settle_free(rows: Rows, declared: str, layout: "Layout") -> list[Example]:
 
 def _form_of(answer: str, among_formulas: bool) -> Kind:
     is_list = among_formulas and re.fullmatch(r"-?\d+,(?!\d{3}$)\d+", answer)
-    if as_number(answer) and "frac" not in answer and not is_list:
+    if as_number(_UNIT_NOTE.sub("", answer)) and "frac" not in answer and not is_list:
         return "number"
     if not is_formula(answer) or "\n" in answer.replace("\\\n", ""):
         return "text"
@@ -141,7 +142,7 @@ def _is_padded(answer: str) -> bool:
 def _with_numbers(where: str, example: Example, decimal_mark: DecimalMark) -> Example:
     numbers = []
     for answer in example.answers:
-        number = as_number(answer, "." if example.decimal_mark == "." else decimal_mark)
+        number = as_number(_UNIT_NOTE.sub("", answer), "." if example.decimal_mark == "." else decimal_mark)
         if number is None:
             raise InputError(f"{where}: {answer[:60]!r} is not a number. Write it like 1234.5, or set data.kind=auto.")
         numbers.append(number)

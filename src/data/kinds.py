@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, TypeVar
 
-# "any" is for a served question without choices, where the bundle's questions were of several kinds.
+# "any" is for a question without a gold answer or choices, in a set or a bundle of several kinds.
 Kind = Literal["number", "math", "choice", "multi_choice", "label", "text", "any"]
 Metric = Literal["anls", "relaxed", "f1", "rouge_l"]
 T = TypeVar("T")

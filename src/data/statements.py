@@ -102,8 +102,10 @@ def without_conclusion(text: str) -> str:
         if statement.start >= len(text):  # "Final answer:" before a box, which went with the box
             continue
         said = bare_answer(statement.text)
-        repeats = answer is None or (answer in said and statement.end >= len(text) - 2)
-        shorter = _without(text, statement) if repeats else None
+        is_brief = len(said.split()) <= _CLOSING_WORDS
+        if answer is not None and not (is_brief and answer in said and statement.end >= len(text) - 2):
+            break
+        shorter = _without(text, statement)
         if shorter is None:
             break
         text, answer = shorter, said
@@ -120,9 +122,9 @@ def _without(text: str, statement: Statement) -> str | None:
     start = _sentence_start(text, statement.start)
     lead_in = MARKER.sub("", _lower(text[start : statement.start]))
     if LEAD_IN.fullmatch(lead_in):
-        before = text[:start].rstrip()
-        if "\\]" in line or "$$" in line:  # the box's display opened on an earlier line
-            before = _without_opening(before, lead_in)
+        before: str | None = text[:start].rstrip()
+        if "\\]" in line or "$$" in line:  # the box is displayed, and may have opened on an earlier line
+            before = _without_opening(text[:start].rstrip(), lead_in)
         return None if before is None else f"{before}\n{after.strip()}".strip()
     clause = re.search(r",? (?:so|thus|therefore|hence)\b[^.=]{0,40}$", text[start : statement.start])
     if clause and LEAD_IN.fullmatch(MARKER.sub("", _lower(clause[0]))):
@@ -220,7 +222,7 @@ def _rest_of_line(text: str, marker: re.Match[str]) -> Statement | None:
     if _CHECKING.search(before[-30:]):
         return None
     end = marker.end() + len(line)
-    if not line.strip("*: \r"):
+    if below and not line.strip("*: \r"):
         line, _, further = below.lstrip().partition("\n")
         in_a_sentence = is_label and len(before.split()) > 2
         if further.strip() and (in_a_sentence or re.match(r"\W*(?:1[.)] |step 1\b)", line, re.IGNORECASE)):

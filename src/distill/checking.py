@@ -29,7 +29,7 @@ def answer_key(chain: Chain) -> object:
     if kind in ("number", "math", "any"):
         number = value(as_number(answer) or "")
         if number is not None:
-            return round(float(min(max(number, -(10**300)), 10**300)), 6)
+            return round(number, 6)
     if kind in ("number", "math") or (kind == "any" and "\\" in answer):
         return canonical(answer).replace(" ", "")
     if kind in ("choice", "multi_choice", "label"):

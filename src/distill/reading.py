@@ -73,7 +73,7 @@ def _implied(steps: list[str], read: str | None, row: Example) -> str | None:
 
 
 def _concluded_option(last_step: str, row: Example) -> str | None:
-    """The option that a last step names, works out or says is so. Merely to have an option's words is not to pick it."""
+    """The option that a last step names, works out or says is so. To use an option's words is not to pick it."""
     if re.search(r"\([A-Z]\)|\b(?:[Oo]ption|[Cc]hoice) [A-Z]\b", last_step):
         return read_reply(last_step, row).answer
     said, result = normal(last_step), normal(last_step.rpartition("=")[2])

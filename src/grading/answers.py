@@ -10,8 +10,9 @@ from ..data.example import LETTERS, Example
 from ..data.kinds import Kind
 from ..data.notation import unstyled
 from ..data.numbers import as_number, same_number, value
+from ..data.prompts import conclusion
 from ..data.statements import Statement, find_statements, first_sentence, split_thinking, steps_of, without_run_on
-from .choices import chosen_set, option_worded, read_label, stated_choice, unstated_choice
+from .choices import chosen_set, read_label, stated_choice, unstated_choice
 from .formulas import last_formula, same_formula, stated_formula
 from .quantities import MAX_ANSWER, last_number, number_and_unit, stated_number
 from .texts import last_sentence, normal, same_text
@@ -20,7 +21,7 @@ __all__ = ["Reading", "grade", "matches", "normal", "read_answer", "read_reply",
 
 _KINDS = get_args(Kind)
 _LISTED_BELOW = re.compile(r"(?:\n[-* (]*[A-Z](?:[).].*|$)){1,25}", re.MULTILINE)  # more options, one a line
-_APPROVAL = re.compile(r"(?:indeed |also )?(?:correct|right|valid|verified|confirmed)\b")  # "our answer is correct"
+_APPROVAL = re.compile(r"(?:indeed |also )?(?:correct|right|valid|verified|confirmed)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,26 +70,23 @@ def read_answer(
 
     With `multiline`, a text answer runs to the end of the reply rather than of its line.
     """
-    text = without_run_on(split_thinking(reply)[1])
+    text = split_thinking(reply)[1]
     if kind == "label" and not labels:
         kind = "text"
-    if kind == "choice" and text not in LETTERS and text in choices:  # even one that says "the answer is unknown"
-        return Reading(option_worded(text, choices))
+    options = labels if kind == "label" else choices
+    if kind in ("choice", "label") and (reading := _verbatim(text, kind, options)):
+        return reading
+    text = without_run_on(text)
     for statement in find_statements(text):
-        if kind == "text" and multiline and not statement.enclosed:
-            return Reading(unstyled(statement.text + text[statement.end :]) or None, stated=True)
-        if kind == "choice" and (letter := _whole_option(text[statement.start :], choices)):
-            return Reading(letter, stated=True)
-        if kind in ("number", "math") and (_opens_steps(statement, text) or _APPROVAL.match(statement.text)):
+        if _is_no_answer(statement, text, kind):
             continue
-        if kind == "multi_choice" and (listed := _LISTED_BELOW.match(text, statement.end)):
-            statement = replace(statement, text=statement.text + listed[0])
-        answer = _stated(statement, kind, labels if kind == "label" else choices, decimal_mark)
+        statement = _with_lines_below(statement, text, kind, multiline)
+        answer = _stated(statement, kind, options, decimal_mark)
         if not answer and kind == "choice" and not choices and unstyled(statement.text[:40])[:3].isalpha():
             continue  # it may be the words of an option, which we were not given
         if answer or _is_final(statement, text, kind):
             return Reading(answer or None, stated=True)
-    return Reading(_unstated(text, kind, labels if kind == "label" else choices, decimal_mark) or None)
+    return Reading(_unstated(text, kind, options, decimal_mark) or None)
 
 
 def matches(answer: str | None, golds: Sequence[str], kind: Kind, choices: Sequence[str] = ()) -> bool:
@@ -103,6 +101,8 @@ def reasoning_of(reply: str) -> str:
 
 def _stated(statement: Statement, kind: Kind, options: Sequence[str], decimal_mark: str) -> str | None:
     text = statement.text
+    if text.startswith("<Your Answer") and not unstyled(text):  # the prompt's format, echoed
+        return None
     match kind:
         case "number":
             is_factorial = statement.enclosed and re.fullmatch(r"\d+!", text)
@@ -118,7 +118,7 @@ def _stated(statement: Statement, kind: Kind, options: Sequence[str], decimal_ma
             return read_label(text, options, stated=True)
         case "any":
             return _number_or_text(text)
-    return unstyled(text)
+    return unstyled(text) or text
 
 
 def _unstated(text: str, kind: Kind, options: Sequence[str], decimal_mark: str) -> str | None:
@@ -135,7 +135,7 @@ def _unstated(text: str, kind: Kind, options: Sequence[str], decimal_mark: str) 
             return read_label(text, options, stated=False)
         case "any":
             return _number_or_text(text)
-    return unstyled(text)
+    return unstyled(text) or text
 
 
 def _number_or_text(text: str) -> str:
@@ -143,17 +143,32 @@ def _number_or_text(text: str) -> str:
     return quantity[0] if quantity else unstyled(text)
 
 
-def _whole_option(statement: str, choices: Sequence[str]) -> str | None:
-    """The option that all the rest of a reply is, where that has several lines or a marker of its own."""
-    words = statement.partition(":")[2].strip()
-    return option_worded(words, choices) if words in choices and words not in LETTERS else None
+def _verbatim(text: str, kind: Kind, options: Sequence[str]) -> Reading | None:
+    """An option or label that is given as it is taught. It may have several lines, or say "the answer is" itself."""
+    given = [option for option in options if option and (text == option or text.endswith(conclusion(option)))]
+    option = max(given, key=len, default=None)
+    if option is None or (kind == "choice" and option in LETTERS):
+        return None
+    return Reading(option if kind == "label" else LETTERS[options.index(option)], stated=text != option)
 
 
-def _opens_steps(statement: Statement, text: str) -> bool:
-    """As "Answer: Tom starts with 3 pens. He buys ..." does, at the head of a reply."""
-    if statement.enclosed or statement.start > 2 or not re.match(r"(?:[^\W\d]+,? ){2}", statement.text):
+def _with_lines_below(statement: Statement, text: str, kind: Kind, multiline: bool) -> Statement:
+    """Where the answer goes on below its first line."""
+    if kind == "text" and multiline and not statement.enclosed:
+        return replace(statement, text=statement.text + text[statement.end :])
+    if kind == "multi_choice" and (listed := _LISTED_BELOW.match(text, statement.end)):
+        return replace(statement, text=statement.text + listed[0])
+    return statement
+
+
+def _is_no_answer(statement: Statement, text: str, kind: Kind) -> bool:
+    """To a sum, "our answer is correct" gives none, nor does "Answer: Tom has 3 pens. He buys ..." above the steps."""
+    if kind not in ("number", "math") or statement.enclosed:
         return False
-    return "=" in text[statement.end - len(statement.text) + len(first_sentence(statement.text)) :]
+    if _APPROVAL.match(statement.text):
+        return True
+    opens_in_prose = statement.start <= 2 and re.match(r"(?:[^\W\d]+,? ){2}", statement.text)
+    return bool(opens_in_prose) and "=" in statement.text[len(first_sentence(statement.text)) :] + text[statement.end :]
 
 
 def _is_final(statement: Statement, text: str, kind: Kind) -> bool:

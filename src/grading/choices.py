@@ -11,16 +11,19 @@ from ..data.statements import first_sentence
 from .texts import DOUBT, claims, last_sentence, normal, truth_of, verdict_of
 
 _OPENING = re.compile(
-    r"[\s:<\[\"'$*]*(?:- )*(?:(?:clearly|therefore|thus|simply) )?(?:(?:the )?(?:option|choice|letter)s?\s+|选项|选)?",
+    r"[\s:<\[\"'$*]*(?:- )*(?:(?:clearly|therefore|thus|simply) )?"
+    r"(?:(?:the )?(?:option|choice|letter)s?\s+|选项|选)?",
     re.IGNORECASE,
 )
 _SEVERAL = re.compile(
-    r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and)(?: maybe| perhaps| possibly)?)\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)"
+    r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and)(?: maybe| perhaps| possibly)?)"
+    r"\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)"
 )
 _MARKED = re.compile(r"\( ?([A-Za-z]) ?\)|([A-Za-z])(?: ?[):>\]!\u3001\u3002]| ?\.(?!\w)|\W*$)")
 # "A" and "I" are words too.
 _BARE = re.compile(
-    r"([B-HJ-Z](?![a-zA-Z\d'.-])|[b-e](?= [^-+*/=<>^]))|([AI])(?=\s+(?:because|since|is|as)\b|,|\s+[^A-Za-z\s]|[^\x00-\u2fff])"
+    r"([B-HJ-Z](?![a-zA-Z\d'.-])|[b-e](?= [^-+*/=<>^]))"
+    r"|([AI])(?=\s+(?:because|since|is|as)\b|,|\s+[^A-Za-z\s]|[^\x00-\u2fff])"
 )
 _NAMED = re.compile(r"\(([A-Z])\)|^([A-Z])[).:]|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b", re.MULTILINE)
 _REJECTS = re.compile(r"[^.,;\n]{0,60}?\b(?:is|are|seems|be) (?:wrong|incorrect|not\b|ruled out)|\W*(?:isn't|cannot)")
@@ -37,7 +40,7 @@ def stated_choice(text: str, choices: Sequence[str]) -> str | None:
     if letter := option_worded(text, choices):
         return letter
     text = unicodedata.normalize("NFKC", unstyled(text[:_WINDOW]))
-    text = text[_OPENING.match(text).end() :]  # type: ignore[union-attr]
+    text = _OPENING.sub("", text, count=1)
     if _SEVERAL.match(text):
         return None
     marked = _MARKED.match(text)
@@ -49,8 +52,8 @@ def stated_choice(text: str, choices: Sequence[str]) -> str | None:
         return None if hedges or contradicts else letter
     if letter := _opening_option(normal(text), choices):
         return letter
-    if (worded := re.match(r"([AI]) ", text)) and option_worded(text[2:], choices) == worded[1]:
-        return worded[1]  # "A Paris", where Paris is option A
+    if text.startswith(("A ", "I ")) and option_worded(text[2:], choices) == text[0]:
+        return text[0]  # "A Paris", where Paris is option A
     bare = _BARE.match(text)
     if bare and (letter := (bare[1] or bare[2]).upper()) in letters:
         return None if _REJECTS.match(text, bare.end()) else letter
@@ -99,7 +102,7 @@ def chosen_set(text: str, choices: Sequence[str]) -> str | None:
         return letter
     text = unicodedata.normalize("NFKC", unstyled(text[:_WINDOW])).strip()
     text = re.split(r"\b(?:because|since|are correct)\b", first_sentence(text.replace("\n", ", ")))[0]
-    text = text[_OPENING.match(text).end() :].strip(" .,{}[]$")  # type: ignore[union-attr]
+    text = _OPENING.sub("", text, count=1).strip(" .,{}[]$")
     if re.fullmatch(r"(?:\(?[A-Z]\)? *)+", text):  # "AC", "(A) (C)"
         picked: list[str | None] = re.findall("[A-Z]", text)
     else:

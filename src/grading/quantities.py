@@ -105,7 +105,7 @@ def last_number(text: str, decimal_mark: str = ".") -> str | None:
         return None
     last = ([one for one in quantities if not _is_circumstance(one, result)] or quantities)[-1]
     if len(quantities) > 1 and value(last.answer or "") is None:
-        # In "250 people (40 * 6)" the working is not the answer, and its last number is one only if it stands alone too.
+        # In "250 people (40 * 6)" the working is not the answer, nor its last number, unless that stands alone too.
         number = "".join(find_numbers(result)[-1:])
         return number if last.answer and any(one.answer == number for one in quantities) else None
     is_result = equals and last is quantities[0]
