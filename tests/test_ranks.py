@@ -49,7 +49,7 @@ def test_two_ranks_give_the_gradients_and_the_report_of_one(run, small, tmp_path
     else:
         command("train", *words, "trainer.devices=2", "-m", cwd=tmp_path)
     assert len(list((tmp_path / "two").iterdir())) == 2
-    assert len(list(tmp_path.glob("c/trials-*/1-of-2.jsonl"))) == 2
+    assert len(list(tmp_path.glob("c/replies/*/*.log"))) == 4  # each rank has answered for each model
     for one in ones:
         two = tmp_path / "two" / one.name
         torch.testing.assert_close(weights_of(one), weights_of(two), atol=2e-4, rtol=0)

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import LightningModule
-from numpy.typing import NDArray
 from torch import Tensor
 
+from ..arrays import Floats
 from ..models.csbert import embed
 from ..models.mrf_etm import MrfEtm, related_pairs, starting_topics, starting_words, weigh
 from .alone import fit_alone
 from .settings import TopicSettings
 
-Floats = NDArray[np.float64]
 _BATCH = 256
 
 
