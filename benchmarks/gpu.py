@@ -62,16 +62,18 @@ def trials(questions: int, sampling: Sampling = GREEDY) -> list[Request]:
     return requests
 
 
-def trial_rows(name: str, model: Any, questions: int) -> Iterator[dict[str, Any]]:
+def trial_rows(name: str, model: Any, questions: int, settings: GenerationSettings) -> Iterator[dict[str, Any]]:
     chat, requests = endless_chat(), trials(questions)
     jobs = [(chat.prompt(request.prompt), request.max_tokens) for request in requests]
     tokens = sum(limit for _, limit in jobs)
-    complete(LocalGenerator(model, chat), [Request(request.prompt, 3) for request in requests[:64]])  # a warm-up
+    complete(
+        LocalGenerator(model, chat, settings), [Request(request.prompt, 3) for request in requests[:64]]
+    )  # a warm-up
     release_memory()
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
     start = time.perf_counter()
-    complete(LocalGenerator(model, chat), requests)
+    complete(LocalGenerator(model, chat, settings), requests)
     row = {"task": "Trials", "model": name, "ours": tokens / (time.perf_counter() - start)}
     row["peak_gb"] = torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_available() else 0.0
     release_memory()
@@ -132,7 +134,9 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=512)
     parser.add_argument("--only", choices=["trials", "training"])
     parser.add_argument("--operators", action="store_true")
+    parser.add_argument("--flash-attention", action="store_true", help="sets generation.flash_attention")
     arguments = parser.parse_args()
+    settings = GenerationSettings(flash_attention=True) if arguments.flash_attention else GenerationSettings()
     if arguments.operators:
         count_operators(arguments.questions)
         return
@@ -143,7 +147,7 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|", flush=True)
     if arguments.only != "training":
         for name, shape in SHAPES.items():
-            for row in trial_rows(name, random_model(shape, torch.bfloat16), arguments.questions):
+            for row in trial_rows(name, random_model(shape, torch.bfloat16), arguments.questions, settings):
                 show(row)
             release_memory()
     if arguments.only != "trials":

@@ -34,7 +34,9 @@ def test_flash_attention_is_told_where_each_sequence_lies(kind, monkeypatch):
     monkeypatch.setattr(attention.FlashAttention, "suits", lambda *_: True)
     monkeypatch.setattr(attention, "_flash_kernel", flash_by_hand)
     model = make_model(kind)
-    generator = LocalGenerator(model, CHAT, GenerationSettings(cuda_graphs=False), Budget(3, 16, 1000))
+    generator = LocalGenerator(
+        model, CHAT, GenerationSettings(flash_attention=True, cuda_graphs=False), Budget(3, 16, 1000)
+    )
     check(complete(generator, REQUESTS), [by_hand(model, request) for request in REQUESTS])
 
 
@@ -47,12 +49,12 @@ def test_float32_on_cuda_gives_the_replies_of_a_cpu(kind):
 
 
 @needs_cuda
-@pytest.mark.parametrize("graphs", [False, True])
+@pytest.mark.parametrize(("flash", "graphs"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("kind", ["qwen2", "qwen3", "gpt2", "gpt_neox", "gemma3_text", "phi3_longrope", "qwen3_moe"])
-def test_half_precision_on_cuda_scores_its_tokens_as_float32_does(kind, graphs, monkeypatch):
+def test_half_precision_on_cuda_scores_its_tokens_as_float32_does(kind, flash, graphs, monkeypatch):
     monkeypatch.setattr("cotwise.generation.scheduler._REPLY_SLOTS", 4)
     requests, _ = mixed_work()
-    model, settings = make_model(kind), GenerationSettings(cuda_graphs=graphs)
+    model, settings = make_model(kind), GenerationSettings(flash_attention=flash, cuda_graphs=graphs)
     generator, ended = LocalGenerator(make_model(kind).half().cuda(), ENDLESS, settings, Budget(6, 32, 400)), []
     monkeypatch.setattr(generator, "reply", ended.append)
     complete(generator, requests)
@@ -75,7 +77,9 @@ def test_a_budget_beyond_the_cards_memory_is_halved_until_it_fits(caplog):
 
 @needs_cuda
 def test_a_step_waits_for_the_device_once():
-    generator = LocalGenerator(make_model().bfloat16().cuda(), ENDLESS, budget=Budget(12, 512, 8000))
+    generator = LocalGenerator(
+        make_model().bfloat16().cuda(), ENDLESS, GenerationSettings(flash_attention=True), Budget(12, 512, 8000)
+    )
     requests, _ = mixed_work()
     complete(generator, requests)  # captures the graphs
     steps = generator.batch._steps

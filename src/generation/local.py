@@ -38,7 +38,7 @@ class LocalGenerator:
         self.batch: Batch
         if can_pack(model.config, images=bool(chat.vision)):
             axes = len(chat.vision.positions([], None)) if chat.vision else 1
-            self.batch = ContinuousBatch(ModelRunner(model, axes, settings.cuda_graphs), embedder, budget, chat)
+            self.batch = ContinuousBatch(ModelRunner(model, axes, settings), embedder, budget, chat)
         else:
             self.batch = PaddedBatch(model, embedder, budget, chat)
         self._arrived: deque[Sequence] = deque()

@@ -29,7 +29,9 @@ class PaddedBatch(Batch):
         self._rope_switch = rope_switch(model.config)
         layers = {type(layer) for layer in DynamicCache(config=model.config).layers}
         self._reads_pieces = layers <= {DynamicLayer, DynamicSlidingWindowLayer} and not self._rope_switch
-        self._clear()
+        self._cache: Any = None
+        self._rows: list[Sequence] = []  # as they lie in the cache
+        self._columns = 0
 
     def _step(self, meanwhile: Callable[[], None]) -> None:
         if self._rope_switch and any(len(one.tokens) == self._rope_switch + 1 for one in self.running):
@@ -108,6 +110,5 @@ class PaddedBatch(Batch):
             self._clear()
 
     def _clear(self) -> None:
-        self._cache: Any = None
-        self._rows: list[Sequence] = []  # as they lie in the cache
-        self._columns = 0
+        self._cache = None
+        self._rows = []

@@ -13,6 +13,7 @@ from .attention import Attention, FlashAttention, GroupedAttention, Span, packed
 from .kv_cache import KVCache, cache_shape
 from .sampling import to_device
 from .sequence import Sequence
+from .settings import GenerationSettings
 
 Piece = tuple[Sequence, int]  # a sequence, and how many of its unread tokens a step reads
 
@@ -39,19 +40,19 @@ def rope_switch(config: Any) -> int | None:
 
 
 class ModelRunner:
-    """With `graphs`, a step that only decodes is replayed as a CUDA graph, where FlashAttention suits the model."""
+    """`axes` is the number of a token's positions. A step that only decodes may be replayed as a CUDA graph."""
 
-    def __init__(self, model: Any, axes: int, graphs: bool) -> None:
+    def __init__(self, model: Any, axes: int, settings: GenerationSettings) -> None:
         self._model, self._axes = model, axes
         self._config, self._device = model.get_decoder().config, model.device
         _, heads, head_size = cache_shape(model.config)
         self._slot_bytes = heads * head_size * model.dtype.itemsize
-        self._flash = FlashAttention.suits(self._device, model.dtype, head_size)
+        self._flash = settings.flash_attention and FlashAttention.suits(self._device, model.dtype, head_size)
         self.rope_switch = rope_switch(model.config)
         # A graph cannot hold a pass that may read a value from the device.
         dynamic = self.rope_switch or "dynamic" in str(getattr(self._config, "rope_parameters", ""))
         irregular = dynamic or model.config.model_type in _EXPERTS or getattr(model, "is_quantized", False)
-        self.uses_graphs = graphs and self._flash and not irregular
+        self.uses_graphs = settings.cuda_graphs and self._flash and not irregular
         self.reset()
 
     def reset(self) -> None:
