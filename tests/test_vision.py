@@ -173,7 +173,7 @@ def test_car_qwen_vl_runs_to_its_report(run, folders, real_data, tmp_path):
     for name in ("chartqa", "funsd"):
         (root / name).symlink_to(real_data / name)
     sizes = [f"data.max_{split}=3" for split in ("train", "calibration", "test")]
-    sizes += ["limits.short=40", "limits.long=8", "trainer.max_epochs=1"]
+    sizes += ["limits.short=40", "limits.long=420", "trainer.max_epochs=1"]
     folder = run("+experiment=car_qwen_vl", f"model.name={folders['qwen2_vl']}", f"data.root={root}", *sizes)
     report = report_of(folder)
     assert {name: b["metric"] for name, b in report["benchmarks"].items()} == {
