@@ -1,6 +1,7 @@
 """The tuned path against plain transformers, token by token and gradient by gradient."""
 
 import random
+from functools import cache, partial
 
 import pytest
 import torch
@@ -10,8 +11,10 @@ from tiny import make_model
 
 from cotwise.data.trees import Tree
 from cotwise.models.architectures import SHARE_PREFIXES, shares_prefixes
-from cotwise.trainers import tree_attention
+from cotwise.trainers import layers, tree_attention
+from cotwise.trainers.lora import add_lora
 from cotwise.trainers.objective import pack, pad, token_losses
+from cotwise.trainers.settings import FinetuneSettings
 
 
 def make_pairs(seed=0):
@@ -85,6 +88,43 @@ def test_the_products_that_a_cpu_uses_in_bf16_equal_pytorchs_attention(block, mo
     torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in (ours, theirs)))
 
 
+def documented_flash_attention(query, key, value, query_starts, key_starts, most_queries, most_keys, scale, **_):
+    """`varlen_attn` as its documentation has it. A causal window is aligned to the end of each sequence."""
+    queries, keys = torch.arange(len(query))[:, None], torch.arange(len(key))[:, None]
+    of_query, of_key = (queries >= query_starts[1:]).sum(1), (keys >= key_starts[1:]).sum(1)
+    queries_left, keys_left = query_starts[1:][of_query] - queries[:, 0], key_starts[1:][of_key] - keys[:, 0]
+    sees = (of_query[:, None] == of_key) & (keys_left >= queries_left[:, None])
+    sees &= (queries_left[:, None] <= most_queries) & (keys_left <= most_keys)
+    states = (part.transpose(0, 1)[None] for part in (query, key, value))
+    output = torch.nn.functional.scaled_dot_product_attention(*states, sees, scale=scale, enable_gqa=True)
+    return output[0].transpose(0, 1)
+
+
+def test_flash_attention_is_given_each_segments_sequence(monkeypatch):
+    monkeypatch.setattr(tree_attention, "varlen_attn", documented_flash_attention)
+    assert_equals_transformers(make_model(), pack, flash=True)
+
+
+def test_all_layers_and_batches_share_one_compiled_graph(monkeypatch):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(tree_attention, "varlen_attn", documented_flash_attention)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    monkeypatch.setattr(layers, "compiled", cache(layers.compiled.__wrapped__))
+    model = make_model()
+    add_lora(model, None, FinetuneSettings())
+    runner = layers.LayerRunner(model)
+    runner.compile = True
+    assert_equals_transformers(model, pack, make_pairs(0)[:2], flash=True)
+    runner.recompute = True
+    assert_equals_transformers(model, pack, make_pairs(1), flash=True)
+    assert len(graphs) == 1
+
+
 def long_trace(tokens, traces=1):
     rng = random.Random(0)
     prompt = [rng.randrange(4, 300) for _ in range(60)]
@@ -107,7 +147,9 @@ def test_four_times_the_tokens_take_four_times_the_memory(collate, traces, token
     def step(tokens):
         token_losses(model, collate([Tree.of(long_trace(tokens, traces))])).sum().backward()
 
-    assert 3 < peak_bytes(lambda: step(4 * tokens)) / peak_bytes(lambda: step(tokens)) < 4.2
+    short, long = peak_bytes(lambda: step(tokens)), peak_bytes(lambda: step(4 * tokens))
+    print(f"{short / 1e6:.1f} MB at {tokens} tokens, {long / 1e6:.1f} MB at {4 * tokens}: {long / short:.2f} times")
+    assert 3 < long / short < 4.2
 
 
 def test_changing_one_sequence_leaves_the_others_alone():

@@ -28,6 +28,7 @@ QWEN_7B = Qwen2Config(
     num_key_value_heads=4,
 )
 TORCHRUN = {"TORCHELASTIC_RUN_ID": "job", "WORLD_SIZE": "8", "LOCAL_WORLD_SIZE": "4"}
+SRUN = {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "2", "SLURM_NNODES": "2"}
 
 
 @pytest.fixture
