@@ -152,6 +152,10 @@ def test_a_row_that_cannot_be_read_rightly_is_refused(row, message):
         load(row)
 
 
+def test_an_object_beside_a_small_number_is_no_list_of_options():
+    assert one({"question": "One and one?", "answer": 2, "signals": {"length": 1, "score": 2}}).kind == "number"
+
+
 def test_the_notes_name_every_column_and_no_cell():
     (note,) = load({"Problem": "Secret?", "target": "hidden", "level": 3, "meta": {"private": 1}}).notes
     assert "`Problem` is the question" in note
@@ -181,7 +185,7 @@ def test_options_in_the_question_change_neither_its_prompt_nor_its_identity(labe
     assert example.kind == "choice"
     assert example.answers == ("K",)
     assert example.choices[-1] == "item k"
-    assert example.question + example.option_lines == text
+    assert question_text(example) == text
     assert example.identity == Example("", text).identity
 
 

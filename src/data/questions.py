@@ -49,7 +49,7 @@ class _Cells:
     rows: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)  # as the table writes them
     nested: set[str] = field(default_factory=set)  # keys of objects in cells, as `column.key`
-    widths: dict[str, list[int]] = field(default_factory=dict)  # the number of items of each list or object
+    widths: dict[str, list[int]] = field(default_factory=dict)  # the sizes of the cells that could be options
     has_semicolons: bool = False
 
     def plain_columns(self) -> set[str]:
@@ -69,6 +69,13 @@ def _is_plain(cell: Any) -> bool:
         return not isinstance(cell, dict | bytes)
     items = [item.get("text", item) if isinstance(item, dict) else item for item in cell]
     return not any(isinstance(item, dict | list | bytes) for item in items) or bool(chat_messages(cell))
+
+
+def _looks_like_options(cell: Any) -> bool:
+    """A list of texts, or an object whose keys are letters or digits."""
+    if isinstance(cell, dict):
+        return all(len(str(label)) == 1 for label in cell)
+    return isinstance(cell, list) and _is_plain(cell) and not chat_messages(cell)
 
 
 def read_examples(
@@ -168,7 +175,7 @@ def _collect(rows: Iterable[Row], columns: Columns, builder: ExampleBuilder) -> 
                 if table.names[key] in chosen:
                     continue
                 raise InputError(f"{where}: {table.names[key]!r} and {name!r} name the same column. Rename one.")
-            if isinstance(cell, list | dict):
+            if _looks_like_options(cell):
                 table.widths.setdefault(key, []).append(len(cell))
             if may_be_read(key, known):
                 cells[key] = cell

@@ -123,11 +123,12 @@ class ExampleBuilder:
         elif reply:
             answers, answer_is_reply = (reply,), True
         if len(answers) == 1:
-            steps, stated = split_solution(answers[0])
+            (solution,) = answers
+            steps, stated = split_solution(solution)
             # The line after a think block counts as stated, but may be a sentence like any other.
             unstated = stated is None or bool(_SENTENCE.fullmatch(stated))
             if answer_is_reply and unstated and self._only_reasons(stated or steps, options):
-                answers, rationale = (), rationale or steps_of(answers[0])
+                answers, rationale = (), rationale or steps_of(solution)
             elif stated is not None:
                 answers = (stated,)
                 rationale = rationale or _CALCULATOR_NOTE.sub("", steps) or None

@@ -25,6 +25,7 @@ from .splits import (
 )
 
 _CALIBRATION_SHARE = 0.15  # of train, unless data.calibration_share says otherwise
+_SPREADSHEET_NUMBER = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-|NaN|nan")
 Parts = dict[str, list[Example]]  # one set's examples, by split
 
 
@@ -82,6 +83,8 @@ def _read_set(
                 found += read.examples
                 split_of += [split] * len(read.examples)
         settled = settle_answers(found, settings)
+        if settings.kind == "auto":
+            _check_no_number_misread([where for where, _ in found], settled)
     except InputError as error:
         raise InputError(_with_own_keys(str(error), plan)) from None
     if settings.locations():  # a preset's columns are our own
@@ -90,6 +93,18 @@ def _read_set(
     for split, example in zip(split_of, settled, strict=True):
         parts[split].append(replace(example, benchmark=plan.name))
     return parts
+
+
+def _check_no_number_misread(places: list[str], examples: list[Example]) -> None:
+    """Among numbers, what a spreadsheet writes for a negative or a missing one would be text that no reply matches."""
+    if sum(example.kind == "number" for example in examples) <= len(examples) / 2:
+        return
+    for where, example in zip(places, examples, strict=True):
+        if example.kind == "text" and example.answers and _SPREADSHEET_NUMBER.fullmatch(example.answers[0]):
+            raise InputError(
+                f"{where}: {example.answers[0]!r} stands among numbers, but is none. "
+                "Write it like -1234.5, or set data.kind=text to compare all answers as text."
+            )
 
 
 def _file_names(paths: list[str]) -> str:

@@ -29,7 +29,7 @@ _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Kh
 
 def split_words(text: str) -> list[str]:
     """Runs of two letters or more, with their vowel signs. ICU's dictionaries split scripts that leave no spaces."""
-    words = []
+    words: list[str] = []
     for run in _WORD_CHARACTERS.findall(text):
         words += WordBreaker(run, "und") if _UNSPACED.search(run) else [run]
     return [word for word in words if _WORD.fullmatch(word)]
