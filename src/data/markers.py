@@ -5,7 +5,8 @@ import re
 # The word for "answer", which marks one before a colon or as a heading.
 _NOUN = (
     "answers?(?: letter choice| choices?)?|(?:correct|best) (?:option|choice)s?"
-    "|antwort|endantwort|réponse(?: finale| correcte)?|respuesta(?: final| correcta)?|resposta(?: final| correta)?"
+    "|antwort(?:en)?|endantwort|réponses?(?: finale| correctes?)?|respuestas?(?: final| correctas?)?"
+    "|respostas?(?: final| corretas?)?|risposte(?: corrette)?|ответы"
     "|risposta(?: finale| corretta)?|antwoord|svar|vastaus|odpowiedź|odpověď|răspuns|válasz|cevap|yan\u0131t|jawaban"
     "|jawapan|jibu|đáp án|câu trả lời|ответ|відповідь|απάντηση|الجواب|الإجابة(?: النهائية| الصحيحة)?|پاسخ|جواب|תשובה"
     "|उत्तर|উত্তর|సమాధానం|பதில்"
@@ -16,8 +17,10 @@ _CLAUSE = (
     r"(?:answers?(?: letter choice| choices?)?|(?:correct|best) (?:option|choice)s?)\**"
     r"(?: to (?:the|this|your) (?:question|problem))? (?:is|are|(?:would|will) be)\b"
     r"(?! (?:not|based|consistent|reasonable|derived|found|obtained|given|rounded|expressed|in the form)\b)"
-    r"|antwort (?:ist|lautet)\b|réponse(?: finale| correcte)? est\b|respuesta(?: final| correcta)? es\b"
-    r"|resposta(?: final| correta)? é\b|risposta(?: finale| corretta)? è\b|antwoord is\b|svaret (?:är|er)\b"
+    r"|antwort(?:en)? (?:ist|sind|lautet|lauten)\b|réponses?(?: finale| correctes?)? (?:est|sont)\b"
+    r"|(?:respuestas?|opción|opciones)(?: final| correctas?) (?:es|son)\b|respuestas? (?:es|son)\b"
+    r"|(?:respostas?|alternativas?|opção)(?: final| corretas?) (?:é|são)\b|respostas? (?:é|são)\b"
+    r"|rispost[ae](?: finale| corrett[ae])? (?:è|sono)\b|antwoord(?:en)? (?:is|zijn)\b|svaret (?:är|er)\b"
     r"|odpowiedź to\b|jawaban(?:nya)? adalah\b|jibu ni\b|(?:đáp án|câu trả lời)(?: đúng)? là\b|ответ [-\u2014]"
     r"|(?:الجواب|الإجابة)(?: الصحيحة)? (?:هو|هي)\b"
 )
@@ -38,7 +41,7 @@ MARKER = re.compile(
 LEAD_IN = re.compile(
     r"(?:[\s*#_>,:$\uff0c\u3001]|\\[(\[]|\\text(?:bf)?\{"
     r"|(?:so|thus|therefore|hence|then|and|finally|the|my|our|final|correct|right|best|most|likely|appropriate"
-    r"|die|also|daher|richtige|endgültige|la|bonne|donc|por|lo|tanto|a|portanto|quindi|het|dus"
+    r"|die|also|daher|richtige|endgültige|la|les|las|bonnes?|donc|por|lo|tanto|a|portanto|quindi|het|dus"
     r"|итак|правильный|окончательный)\b"
     r"|所以|因此|综上|最终|正确|故|したがって|よって|따라서|최종)*+",
     re.IGNORECASE,

@@ -10,13 +10,18 @@ from ..data.notation import unstyled
 from ..data.statements import first_sentence
 from .texts import DOUBT, claims, last_sentence, normal, truth_of, verdict_of
 
+_OPTION_NOUN = (
+    "(?:option|choice|letter|alternativa|letra|lettre|lettera|réponse|proposition)s?|opción|opciones|opção|opções"
+    "|opzion[ei]|optie|antwort|buchstabe|вариант|pilihan"
+)
+# What may come before an option: "the option", "a alternativa", or the article of "la B".
 _OPENING = re.compile(
     r"[\s:<\[\"'$*]*(?:- )*(?:(?:clearly|therefore|thus|simply) )?"
-    r"(?:(?:the )?(?:option|choice|letter)s?\s+|选项|选)?",
+    rf"(?:(?:(?:the|as?|las?|les?|die|de) |l')?(?:{_OPTION_NOUN})\s+|选项|选|(?-i:(?:la|a) (?=[A-Z]\W*$)))?",
     re.IGNORECASE,
 )
 _SEVERAL = re.compile(
-    r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and)(?: maybe| perhaps| possibly)?)"
+    r"\(?[A-Z]\)?\s*(?:[/,&\u3001和或]|,? ?(?:or|and|ou|et|oder|und|[oeyи]|или)(?: maybe| perhaps| possibly)?)"
     r"\s*(?:\([A-Z]\)|(?![AI] [a-z])[A-Z]\b)"
 )
 _MARKED = re.compile(r"\( ?([A-Za-z]) ?\)|([A-Za-z])(?: ?[):>\]!\u3001\u3002]| ?\.(?!\w)|\W*$)")
@@ -28,7 +33,9 @@ _BARE = re.compile(
 _NAMED = re.compile(r"\(([A-Z])\)|^([A-Z])[).:]|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b", re.MULTILINE)
 _REJECTS = re.compile(r"[^.,;\n]{0,60}?\b(?:is|are|seems|be) (?:wrong|incorrect|not\b|ruled out)|\W*(?:isn't|cannot)")
 _REJECTED = re.compile(r"(?:\bnot|n't|rule out|eliminate)(?: be)? (?:option |choice )?$")
-_SEPARATOR = re.compile(r"\s*(?:[,;&/|\n\u3001和]|\b(?:and|und|et|y|и)\b)[\s,]*(?:and\b)?\s*")
+_SEPARATOR = re.compile(
+    r"\s*(?:[,;&/|\n\u3001和]|\b(?:and|und|et|y|и)\b|(?<=[A-Z)] )e(?= \(?[A-Z]\b))[\s,]*(?:and\b)?\s*"
+)
 _WINDOW = 4000  # characters of a reply's end, where it states no answer
 
 

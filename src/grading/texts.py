@@ -32,7 +32,7 @@ def normal(text: str) -> str:
     """Without case, a leading article and the punctuation around words. `C++`, `-5`, `10²` and `) ]` keep theirs."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _SCRIPTS.sub(r"^\1", text)).replace("\u2019", "'")
-    text = re.sub(r"-(?<=[a-z]-)(?=[a-z])", " ", text.casefold())
+    text = re.sub(r"[-_](?<=[a-z].)(?=[a-z])", " ", text.casefold())
     words = [word.rstrip(".").strip(_PUNCTUATION).rstrip(".") for word in text.split()]
     if not re.search(r"\w", text):  # the punctuation is the answer
         return "".join(text.split()).removesuffix(".") or text.strip()
