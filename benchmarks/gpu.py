@@ -112,13 +112,14 @@ class OperatorCount(TorchDispatchMode):
 
 
 def count_operators(questions: int) -> None:
-    """The model has the 7B's layers and heads but is narrow, which changes no count."""
+    """The model has the 7B's 28 layers and grouped heads, but is narrow."""
     config = Qwen2Config(**SHAPES["Qwen2.5-7B"])
     free = int(80e9) - 2 * count_parameters(config)
     budget = plan_budget(config, torch.bfloat16, "cuda", free, GenerationSettings())
     print(f"An 80 GB card gets {budget.rows} rows and {budget.slots:,} cached tokens for Qwen2.5-7B.")
     on_gpu = torch.cuda.is_available()
     narrow = {"hidden_size": 16, "intermediate_size": 16, "head_dim": 8 if on_gpu else 2, "vocab_size": len(WORDS)}
+    narrow |= {"num_attention_heads": 2, "num_key_value_heads": 1}
     model = random_model(SHAPES["Qwen2.5-7B"] | narrow, torch.bfloat16 if on_gpu else torch.float32)
     for label, sampling in (("greedy", GREEDY), ("sampled", Sampling(temperature=0.7, top_k=40))):
         requests = [Request(one.prompt, 64, sampling, one.seed) for one in trials(questions)]
@@ -151,7 +152,7 @@ def main() -> None:
                 show(row)
             release_memory()
     if arguments.only != "trials":
-        from training import gpu_rows
+        from training_gpu import gpu_rows  # it comes last, as Liger changes Qwen2's code for the whole process
 
         for row in gpu_rows():
             show(row)

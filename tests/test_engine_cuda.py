@@ -1,4 +1,6 @@
-"""The engine's CUDA paths. On a CPU, only the arguments that it gives the FlashAttention kernel are checked."""
+"""The engine's CUDA paths. On a CPU, only what it gives the FlashAttention kernel and its graphs is checked."""
+
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from cotwise.generation import attention
 from cotwise.generation.base import complete
 from cotwise.generation.budget import Budget
 from cotwise.generation.local import LocalGenerator
+from cotwise.generation.runner import ModelRunner
 from cotwise.generation.settings import GenerationSettings
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -29,14 +32,20 @@ def flash_by_hand(query, keys, values, offsets, starts, widest, _, dropout, caus
     return [torch.cat(outputs)]
 
 
+def capture_by_hand(runner, table):
+    def replay():
+        runner._graph_logits = runner._decode(table)
+
+    return SimpleNamespace(replay=replay), table
+
+
 @pytest.mark.parametrize("kind", ["qwen2", "gemma3_text"])
 def test_flash_attention_is_told_where_each_sequence_lies(kind, monkeypatch):
     monkeypatch.setattr(attention.FlashAttention, "suits", lambda *_: True)
     monkeypatch.setattr(attention, "_flash_kernel", flash_by_hand)
+    monkeypatch.setattr(ModelRunner, "_capture", capture_by_hand)
     model = make_model(kind)
-    generator = LocalGenerator(
-        model, CHAT, GenerationSettings(flash_attention=True, cuda_graphs=False), Budget(3, 16, 1000)
-    )
+    generator = LocalGenerator(model, CHAT, GenerationSettings(flash_attention=True), Budget(3, 16, 1000))
     check(complete(generator, REQUESTS), [by_hand(model, request) for request in REQUESTS])
 
 

@@ -148,23 +148,25 @@ class ModelRunner:
         assert self._graph_logits is not None
         return self._graph_logits[: len(ids)]
 
+    def _decode(self, table: Tensor) -> Tensor:
+        """The table's rows are ids, slots, starts, lengths and positions. Its last column is spare."""
+        attention = FlashAttention(table[2], table[3, :-1], table.shape[1] - 1, [])
+        return self._forward({"input_ids": table[:1, :-1]}, table[1, :-1], table[4:, :-1], attention, 0)
+
     def _capture(self, table: Tensor) -> tuple[Any, Tensor]:
         """All graphs share their working memory and the place of their logits, as only one runs at a time."""
-
-        def decode() -> Tensor:
-            attention = FlashAttention(table[2], table[3, :-1], table.shape[1] - 1, [])
-            return self._forward({"input_ids": table[:1, :-1]}, table[1, :-1], table[4:, :-1], attention, 0)
-
         graph, stream = torch.cuda.CUDAGraph(), _capture_stream(self._device)
         stream.wait_stream(torch.cuda.current_stream(self._device))
         with torch.cuda.stream(stream):
             if self._graph_logits is None:
-                logits = decode()  # libraries set themselves up at their first call, which cannot be captured
+                logits = self._decode(
+                    table
+                )  # libraries set themselves up at their first call, which cannot be captured
                 self._graph_logits = logits.new_empty(_GRAPH_ROWS[-1], logits.shape[1])
                 self._graph_pool = torch.cuda.graph_pool_handle()
             graph.capture_begin(self._graph_pool, capture_error_mode="thread_local")
             try:
-                self._graph_logits[: table.shape[1] - 1] = decode()
+                self._graph_logits[: table.shape[1] - 1] = self._decode(table)
             finally:
                 graph.capture_end()
         torch.cuda.current_stream(self._device).wait_stream(stream)
