@@ -79,7 +79,9 @@ def csbert(chains: Sequence[Chain], *overrides: str) -> Coefficients:
     config = configure("+experiment=eccot_filter", "trainer.enable_progress_bar=false", *overrides)
     device = torch.device("cpu")
     compute = Compute(StageCache(config.cache_dir), device, pick_precision(device), progress=False)
-    return score_chains(chains, find_model(config.csbert.encoder), config.csbert, compute, config.seed)
+    return score_chains(
+        chains, check_answers(chains), find_model(config.csbert.encoder), config.csbert, compute, config.seed
+    )
 
 
 def auroc(scores: Any, right: Any, parts: Any) -> float:

@@ -17,6 +17,7 @@ from cotwise.routing.policy import STOP, State
 @dataclass
 class LengthRouter:
     longest_short: float  # in characters
+    reads = ()  # it throws no reply away, so a server may stream each as it grows
 
     def next_modes(self, states: Sequence[State]) -> list[str | None]:
         return [STOP if state.replies else self.first_mode(state.question) for state in states]

@@ -3,7 +3,6 @@
 import inspect
 import sys
 import uuid
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,6 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serial
 from .errors import InputError
 from .settings import explain
 from .storage import digest, files_digest
+
+_SOURCES: dict[int, tuple[object, str]] = {}  # by the id of a module's spec, which is kept so that its id stays its own
 
 
 class Component(BaseModel):
@@ -55,9 +56,8 @@ class Component(BaseModel):
             return None
         from datasets.fingerprint import Hasher
 
-        found, source = self.resolve("_target_"), None
-        with suppress(TypeError, OSError):  # a notebook's code has no file, and is pickled whole instead
-            source = files_digest([Path(inspect.getfile(found if hasattr(found, "__qualname__") else type(found)))])
+        found = self.resolve("_target_")
+        source = _loaded_source(found.func if isinstance(found, partial) else found)
         try:
             return digest(source, Hasher.hash(found))
         except Exception:  # it cannot be pickled, so nothing shows that it is the same as before
@@ -65,14 +65,24 @@ class Component(BaseModel):
 
 
 class NamedComponent(Component):
-    """`name` is for reports, and is no argument. Without a `_target_` there is no such part."""
+    """`name` is for reports, and is no argument. The name "none" leaves the part out."""
 
     name: str = Field("own", pattern=r"^[\w.-]+$")
 
     def build(self, setting: str, **more: Any) -> Any:
-        if self.target is None and self.name == "none" and not self.model_extra:
+        if self.name == "none":
             return None
         return super().build(setting, **more)
+
+
+def _loaded_source(target: Any) -> str | None:
+    """A hash of its module's file as it was when first seen, as an edit counts only once the module is loaded again."""
+    spec = getattr(inspect.getmodule(target), "__spec__", None)
+    if not (spec and spec.origin and Path(spec.origin).is_file()):  # a notebook's code is pickled whole instead
+        return None
+    if id(spec) not in _SOURCES:
+        _SOURCES[id(spec)] = (spec, files_digest([Path(spec.origin)]))
+    return _SOURCES[id(spec)][1]
 
 
 def qualified_name(target: Any) -> str:

@@ -12,6 +12,9 @@ from typing import BinaryIO, Protocol
 from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
+# Raise a stage's version when its code would give another result.
+STAGE_VERSIONS = {"finetune": 2, "topics": 2, "csbert": 1}
+
 
 class Cache(Protocol):
     """What a stage needs of the pipeline's cache."""

@@ -134,7 +134,7 @@ def test_a_filter_must_return_every_chain():
 
 def test_false_triples_include_the_teachers_wrong_chains_and_never_the_true_one():
     found = chains(SUM, "She adds. 3 + 4 = 7", "3 * 4 = 12") + chains(FRUIT, "It is sweet.\nAnswer: B")
-    groups = contrasts(found, 40, 0)
+    groups = contrasts(found, check_answers(found), 40, 0)
     assert {group[0].answer for group in groups} == {"7", "pear"}
     false = {triple for group in groups for triple in group[1:]}
     assert not false & {group[0] for group in groups}

@@ -67,6 +67,7 @@ def test_a_wrong_column_is_reported_before_any_heavy_import(tmp_path):
         ("modes=[short,long,deep]", "'deep' is none of"),
         ("distill.method=ecot", "ecot is none of"),
         ("router=own router._target_=nowhere.Router", "cannot import nowhere.Router"),
+        ("router.name=oracle", "only labels your own"),
         ("router.tolerance=9", r"router\.tolerance"),
         ("prompts.shots=9", "3 demonstrations"),
         ("+data.sets.x.preset=nope", "no preset 'nope'"),

@@ -102,7 +102,7 @@ def test_csbert_does_not_collapse(encoder):
         return read_chain(example, f"{' '.join(rng.sample(words, 3))}\nAnswer: {words[0]}", 0)
 
     model, settings = load_encoder(encoder, CPU), configure("csbert.lr=0.005").csbert
-    train_csbert(model, contrasts([chain(index) for index in range(90)], 960, 0), settings, "32-true", False)
+    train_csbert(model, contrasts([chain(n) for n in range(90)], [None] * 90, 960, 0), settings, "32-true", False)
     true = [Triple.of(chain(index)) for index in range(30)]
     false = [triple._replace(steps=true[index - 1].steps) for index, triple in enumerate(true)]
     scores = coefficients(model, true + false)[0].numpy()

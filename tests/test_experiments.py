@@ -1,6 +1,7 @@
 """Whole runs on tiny models, in this process."""
 
 import csv
+import json
 import re
 import shutil
 import threading
@@ -9,7 +10,8 @@ import pytest
 import torch
 import wandb
 import yaml
-from conftest import report_of
+from conftest import ROOT, in_process, report_of
+from lightning.pytorch.loggers import CSVLogger
 from mock_server import completion, serving
 from peft import PeftModel
 from tiny import CHATML, make_model, make_tokenizer, questions, save_model, three_kinds, write_jsonl
@@ -139,7 +141,7 @@ def test_a_dry_run_marks_the_supervised_tokens_and_writes_nothing(run, small, tm
     ],
 )
 def test_a_row_teaches_its_answer_once_and_an_option_by_its_words(run, small, tmp_path, capsys, row, taught):
-    rows = [row | {"question": f"Which is it, the {n}th time?"} for n in range(20)]
+    rows = [row | {"question": f"Given 3 and 4, which is it, the {n + 10}th time?"} for n in range(20)]
     file = write_jsonl(tmp_path / "q.jsonl", rows)
     run(*small, f"data.train={file}", "data.test=null", "limits.short=16", "limits.long=64", "dry_run=true")
     assert re.findall(r"⟦([^ ].*?)<", capsys.readouterr().out, re.DOTALL) == taught
@@ -263,7 +265,7 @@ def test_the_demo_labels_its_task_as_generated(run, llama):
             "data.max_train=8",
             "data.max_calibration=4",
             "data.max_test=4",
-            "limits.long=8",
+            "limits.long=64",
         )
     )
     assert "generated task" in report["notes"][0]
@@ -315,9 +317,13 @@ def test_a_wandb_that_cannot_start_online_leaves_the_run_logged_offline(run, tmp
     assert list(run("trials=t.jsonl", "logger=wandb").glob("wandb/offline-run-*/*.wandb"))
 
 
+class OwnLogger(CSVLogger):
+    pass
+
+
 def test_any_lightning_logger_can_be_named(run, small):
-    folder = run(*small, "logger=own", "logger._target_=lightning.fabric.loggers.CSVLogger", "+logger.root_dir=mine")
-    assert "train/loss" in next(folder.parents[1].glob("mine/*/*/metrics.csv")).read_text()
+    folder = run(*small, "logger=own", f"logger._target_={__name__}.OwnLogger", "+logger.name=mine")
+    assert "train/loss" in next(folder.glob("mine/*/metrics.csv")).read_text()
 
 
 def test_the_precision_that_auto_resolves_to_is_what_counts(run, small, monkeypatch, no_weights, tmp_path):
@@ -383,6 +389,39 @@ def test_a_bundle_of_numbers_and_words_reads_each_as_its_trials_did(run, tmp_pat
         answers = Reasoner.load(folder, base_url=server.url).answer_batch(["How many pens?", "Which city?"])
     assert report_of(folder)["overall"]["policies"]["short"]["accuracy"] == 1
     assert [answer.answer for answer in answers] == ["1127", "Oslo"]
+
+
+def test_an_answer_that_a_follow_up_call_gives_is_graded_among_mixed_kinds(run, tmp_path):
+    def respond(body):
+        return completion("Oslo" if len(body["messages"]) > 1 else "It lies north. It has a fjord.", ["a", "b"])
+
+    rows = [{"question": f"Which city, case {n}?", "answer": "Oslo"} for n in range(8)]
+    rows += [{"question": f"How many pens, case {n}?", "answer": n} for n in range(8)]
+    with serving(respond) as server:
+        remote = ["finetune.method=none", "model.name=m", f"model.base_url={server.url}"]
+        folder = run(*remote, f"data.test={write_jsonl(tmp_path / 'q.jsonl', rows)}")
+    assert all(t.replies["long"].correct == (t.kind == "text") for t in read_trials(folder / "trials.jsonl"))
+
+
+def test_no_key_reaches_a_runs_files_or_its_messages(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    data, key = write_jsonl(tmp_path / "q.jsonl", questions(8)), "sk-0123456789abcdef"
+    with serving(lambda _: completion()) as server, pytest.raises(SystemExit):
+        urls = f"'{server.url.replace('/v1', f'/{key}/v1')}','{server.url.replace('//', f'//me:{key}@')}'"
+        in_process(
+            "eval", "-m", "model.name=m", f"model.base_url={urls}", f"+model.request.api_key={key}", f"data.test={data}"
+        )
+    assert len(list(tmp_path.glob("runs/*/bundle"))) == 1
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and key.encode() in path.read_bytes()] == []
+    assert key not in "".join(capfd.readouterr())
+
+
+def test_a_bundle_cannot_choose_the_key_that_is_sent(tmp_path):
+    bundle = shutil.copytree(ROOT / "tests/stored/format_1/bundle", tmp_path / "bundle")
+    manifest = json.loads((bundle / "bundle.json").read_text()) | {"server": {"api_key_env": "HF_TOKEN"}}
+    (bundle / "bundle.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="cannot set api_key_env"):
+        read_bundle(bundle, served=True)
 
 
 def test_a_question_that_the_server_refuses_is_named_counted_and_left_out(run, tmp_path):

@@ -4,6 +4,7 @@ import json
 import runpy
 import shutil
 import sys
+from dataclasses import dataclass
 
 import hydra
 import pandas as pd
@@ -17,6 +18,7 @@ from tiny import questions, write_jsonl
 import cotwise
 from cotwise import InputError, Reasoner
 from cotwise.data.trials import read_trials
+from cotwise.routing.policy import FixedMode
 
 QUIET = {"logger": "none", "trainer.enable_progress_bar": False, "trainer.accelerator": "cpu"}
 LISTS = [{"question": f"Name the colours of flag {n}.", "answer": "red, white, blue"} for n in range(8)]
@@ -96,6 +98,38 @@ def test_the_example_router_is_reported_and_served_alike_and_only_on_trust(run, 
     tested = [trial.question for trial in read_trials(folder / "trials.jsonl") if trial.split == "test"]
     answers = Reasoner.load(folder, trust_code=True).answer_batch(tested)
     assert sum(answer.tokens for answer in answers) / len(tested) == pytest.approx(reported["tokens"])
+
+
+@dataclass
+class Always:
+    mode: str = "short"
+
+    def fit(self, trials, seed):
+        return FixedMode(self.mode)
+
+
+@pytest.mark.parametrize(
+    "router",
+    [
+        {"router": Always("long")},
+        {"router": Always, "router.mode": "long"},
+        {"router._target_": Always, "router.mode": "long"},
+    ],
+)
+def test_a_router_can_be_an_object_or_a_class_with_its_arguments(remote, router):
+    assert cotwise.evaluate(remote[1] | router).report.overall.policies["own"].long_share == 1
+
+
+def test_a_router_that_cannot_be_stored_is_named(remote):
+    class Plain:
+        def fit(self, trials, seed):
+            return self
+
+        def next_modes(self, states):
+            return FixedMode("short").next_modes(states)
+
+    with pytest.raises(InputError, match="dataclass"):
+        cotwise.evaluate(remote[1] | {"router": Plain})
 
 
 def test_the_example_filter_runs_in_a_list_with_ours(run, tmp_path):

@@ -16,8 +16,8 @@ from tiny import three_kinds, trial, write_jsonl
 from cotwise import Reasoner
 from cotwise.data.trials import Reply, read_trials, write_trials
 from cotwise.errors import InputError
+from cotwise.eval.build_report import report_routing
 from cotwise.eval.comparison import compare_routers
-from cotwise.eval.reporting import report_routing
 from cotwise.report.comparison import compare
 from cotwise.routing.methods import Gain
 from cotwise.serve.bundle import read_router

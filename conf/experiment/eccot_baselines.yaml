@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's Tables 2 to 4, with our two controls.
+# The paper's Tables 2 to 4, with our two controls. settings/methods.yaml defines each.
 defaults:
   - eccot
 name: eccot_baselines

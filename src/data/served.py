@@ -21,7 +21,8 @@ class ServedKinds(Settings):
     decimal_mark: Literal[".", ","] | None = None
 
     @classmethod
-    def of(cls, splits: Splits) -> "ServedKinds":
+    def of(cls, splits: Splits, tuned: bool = True) -> "ServedKinds":
+        """A `tuned` model writes numbers with a decimal point, as it was taught, whatever the file had."""
         held_out = (*splits.calibration, *splits.test)
         kinds: set[Kind] = {example.kind for example in held_out if not example.choices}
         choice_kinds: set[Kind] = {example.kind for example in held_out if example.choices}
@@ -31,7 +32,7 @@ class ServedKinds(Settings):
             kind=kind,
             choice_kind=_common(choice_kinds, "multi_choice") if choice_kinds else "choice",
             labels=tuple(sorted(set(labels))) if kind == "label" else (),
-            decimal_mark=_common((example.decimal_mark for example in held_out), None),
+            decimal_mark=None if tuned else _common((example.decimal_mark for example in held_out), None),
         )
 
     def apply(self, example: Example) -> Example:

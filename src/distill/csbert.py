@@ -14,16 +14,14 @@ from ..arrays import Floats
 from ..data.chains import Chain, Triple
 from ..data.splits import folds, split_unit
 from ..models.csbert import coefficients, load_encoder
-from ..models.hardware import DTYPES
+from ..models.hardware import DTYPES, release_memory
 from ..models.reference import ModelRef
-from ..storage import digest, write_json
+from ..storage import STAGE_VERSIONS, digest, write_json
 from ..trainers.csbert import train_csbert
 from ..trainers.settings import CSBertSettings
-from .checking import check_answers
 from .context import Compute
 from .triples import contrasts
 
-VERSION = 1  # raise it when this stage's code would give another result
 _FEWEST_TO_ALIGN = 30  # fewer chains say too little about their encoder's level
 
 
@@ -37,18 +35,30 @@ class Coefficients:
 
 
 def score_chains(
-    chains: Sequence[Chain], encoder: ModelRef, settings: CSBertSettings, compute: Compute, seed: int
+    chains: Sequence[Chain],
+    reasons: Sequence[str | None],
+    encoder: ModelRef,
+    settings: CSBertSettings,
+    compute: Compute,
+    seed: int,
 ) -> Coefficients:
+    """`reasons` are the answer check's, which tell true triples from false ones."""
     usable = {index: chain for index, chain in enumerate(chains) if not chain.fault}
     count = settings.folds if settings.epochs else 1
     fold_of = dict(zip(usable, folds([split_unit(c.example) for c in usable.values()], seed, count), strict=True))
-    reasons = check_answers(chains)  # they tell true triples from false ones, so another grade trains another encoder
     contents = [digest(c.key, Triple.of(c), c.answer, c.example.group, reasons[i]) for i, c in usable.items()]
-    key = (VERSION, encoder.identity, contents, settings.model_dump(exclude={"encoder"}), seed, compute.precision)
+    key = (
+        STAGE_VERSIONS["csbert"],
+        encoder.identity,
+        contents,
+        settings.model_dump(exclude={"encoder"}),
+        seed,
+        compute.precision,
+    )
     found = Coefficients(np.full(len(chains), np.nan), [np.empty(0)] * len(chains), [None] * len(chains))
     parts = {fold: [index for index in usable if fold_of[index] == fold] for fold in sorted(set(fold_of.values()))}
     for fold, indices in parts.items():
-        training = [chain for index, chain in usable.items() if fold_of[index] != fold or count == 1]
+        training = [(chain, reasons[index]) for index, chain in usable.items() if fold_of[index] != fold or count == 1]
         scored = [chains[index] for index in indices]
         work = partial(_train_and_score, training, scored, encoder, settings, compute, seed)
         folder = compute.cache.run("csbert", (key, fold), work, alone=True)
@@ -63,7 +73,7 @@ def score_chains(
 
 
 def _train_and_score(
-    training: Sequence[Chain],
+    training: Sequence[tuple[Chain, str | None]],
     scored: Sequence[Chain],
     pretrained: ModelRef,
     settings: CSBertSettings,
@@ -71,10 +81,12 @@ def _train_and_score(
     seed: int,
     out: Path,
 ) -> None:
+    release_memory()  # a local teacher's weights
+    chains, reasons = [chain for chain, _ in training], [reason for _, reason in training]
     encoder, precision = load_encoder(pretrained, compute.device), compute.precision
-    size = min(settings.epochs * check_answers(training).count(None), settings.max_steps * settings.batch_size)
+    size = min(settings.epochs * reasons.count(None), settings.max_steps * settings.batch_size)
     print(f"CSBert: training on {size:,} true triples, then scoring {len(scored):,} chains", file=sys.stderr)
-    losses = train_csbert(encoder, contrasts(training, size, seed), settings, precision, compute.progress)
+    losses = train_csbert(encoder, contrasts(chains, reasons, size, seed), settings, precision, compute.progress)
     if losses:
         encoder.save(str(out / "encoder"), create_model_card=False)
     with torch.autocast(compute.device.type, DTYPES[precision], enabled=precision != "32-true"):

@@ -11,7 +11,7 @@ from pydantic import Field
 from ..data.chains import Chain
 from ..data.prompts import conclusion
 from ..errors import InputError
-from ..grading.grader import apply_grader
+from ..grading.grader import Grader, apply_grader
 from ..grouping import grouped
 from ..settings import Settings
 from ..storage import digest
@@ -43,13 +43,18 @@ def apply_filters(chains: list[Chain], filters: Iterable[ChainFilter], context: 
 
 def right_answer(chains: list[Chain], context: FilterContext) -> list[Chain]:
     """The answer check. Without a gold answer, the majority of the question's chains stands in for it."""
-    checked = []
-    for chain, reason in zip(chains, check_answers(chains), strict=True):
-        if context.grader and chain.example.answers and not chain.fault:
-            right, _ = apply_grader(context.grader, conclusion(chain.answer or "", chain.text), chain.example)
-            reason = None if right else WRONG
-        checked.append(chain.reject(reason) if reason else chain)
-    return checked
+    reasons = answer_faults(chains, context.grader)
+    return [chain.reject(reason) if reason else chain for chain, reason in zip(chains, reasons, strict=True)]
+
+
+def answer_faults(chains: Sequence[Chain], grader: Grader | None) -> list[str | None]:
+    """Why each chain fails the answer check, or None. A user's `grader` has the say where there is a gold answer."""
+    reasons = check_answers(chains)
+    for index, chain in enumerate(chains):
+        if grader and chain.example.answers and not chain.fault:
+            right, _ = apply_grader(grader, conclusion(chain.answer or "", chain.text), chain.example)
+            reasons[index] = None if right else WRONG
+    return reasons
 
 
 def no_repeats(chains: list[Chain], context: FilterContext) -> list[Chain]:

@@ -11,13 +11,12 @@ import numpy as np
 from ..data.chains import subject
 from ..data.example import Example
 from ..models.reference import ModelRef
-from ..storage import digest, write_json
+from ..storage import STAGE_VERSIONS, digest, write_json
 from ..trainers.settings import TopicSettings
 from .coherence import diversity, npmi
 from .context import Compute
 from .topics import TYPICAL_QUESTIONS, Topic, Topics
 
-VERSION = 2  # raise it when this stage's code would give another result
 _QUESTIONS_A_TOPIC = 10  # at the least: a small set gets fewer topics
 
 
@@ -26,7 +25,7 @@ def find_topics(
 ) -> Topics | None:
     """None where the questions are too few, or share too few words, for two topics."""
     texts = digest(list(map(subject, questions)))
-    key = (VERSION, encoder.identity, texts, settings.model_dump(exclude={"encoder"}), seed)
+    key = (STAGE_VERSIONS["topics"], encoder.identity, texts, settings.model_dump(exclude={"encoder"}), seed)
     folder = compute.cache.run("topics", key, partial(_fit, questions, encoder, settings, compute, seed), alone=True)
     if not (stored := json.loads((folder / "topics.json").read_bytes())):
         return None

@@ -15,7 +15,7 @@ from ..models.reference import ModelRef, find_model
 from ..settings import Settings
 from ..trainers.settings import CSBertSettings
 from .context import FilterContext
-from .filters import kept_by_benchmark, kept_count
+from .filters import answer_faults, kept_by_benchmark, kept_count
 from .settings import RankSettings
 from .signals import measure
 
@@ -41,7 +41,8 @@ class Rank(Settings):
 
         assert context.compute
         settings = self.csbert if self.trained else self.csbert.model_copy(update={"epochs": 0})
-        found = score_chains(chains, self.encoder, settings, context.compute, context.seed)
+        reasons = answer_faults(chains, context.grader)
+        found = score_chains(chains, reasons, self.encoder, settings, context.compute, context.seed)
         chains = [replace(chain, encoder=folder) for chain, folder in zip(chains, found.encoders, strict=True)]
         chains = with_scores(chains, found.chains, self.rank)
         return cut_steps(chains, found.steps, self.rank) if self.rank.unit == "steps" else cut_chains(chains, self.rank)

@@ -23,21 +23,21 @@ _SPELT |= {"half": 2, "twice": 2, "double": 2, "triple": 3, "thrice": 3, "third"
 def measure(chains: Sequence[Chain]) -> dict[str, Floats]:
     """Each signal of each chain, NaN where it does not apply."""
     signals = {name: np.full(len(chains), np.nan) for name in Weights.model_fields if name != "coefficient"}
-    for places in by_question(chains).values():
-        asked = question_text(chains[places[0]].example)
-        given, used = _numbers(asked), [_numbers(chains[place].text) for place in places]
+    for indices in by_question(chains).values():
+        asked = question_text(chains[indices[0]].example)
+        given, used = _numbers(asked), [_numbers(chains[index].text) for index in indices]
         derived = [numbers - given - _spelt(asked) for numbers in used]
-        votes = Counter(answer_key(chains[place]) for place in places)
+        votes = Counter(answer_key(chains[index]) for index in indices)
         reached = Counter(number for numbers in derived for number in numbers)
-        for place, numbers, new in zip(places, used, derived, strict=True):
-            chain, own = chains[place], answer_key(chains[place])
+        for index, numbers, new in zip(indices, used, derived, strict=True):
+            chain, own = chains[index], answer_key(chains[index])
             found = _alone(chain, asked, given, numbers)
-            if others := len(places) - 1:
+            if others := len(indices) - 1:
                 rival = next((count for answer, count in votes.most_common(2) if answer != own), 0)
                 found |= {"agreement": (votes[own] - 1) / others, "rival": max(0, rival - 1) / others}
                 found |= {"support": sum(reached[number] > 1 for number in new) / len(new)} if new else {}
             for name, signal in found.items():
-                signals[name][place] = signal
+                signals[name][index] = signal
     return signals
 
 

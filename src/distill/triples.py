@@ -7,15 +7,18 @@ from collections.abc import Sequence
 from ..data.chains import Chain, Triple
 from ..data.example import LETTERS
 from ..data.numbers import value
-from .checking import OUTVOTED, WRONG, answer_key, by_question, check_answers
+from .checking import OUTVOTED, WRONG, answer_key, by_question
 
 _MOST_STEPS = 24  # of a chain in training, to bound a batch's memory; scoring reads every step
 
 
-def contrasts(chains: Sequence[Chain], count: int, seed: int) -> list[list[Triple]]:
-    """`count` lists of a true triple and its false ones, or none where fewer than two questions have a true one."""
+def contrasts(chains: Sequence[Chain], reasons: Sequence[str | None], count: int, seed: int) -> list[list[Triple]]:
+    """`count` lists of a true triple and its false ones, or none where fewer than two questions have a true one.
+
+    `reasons` say why each chain fails the answer check, if it does.
+    """
     rng = random.Random(seed)
-    reasons, siblings = check_answers(chains), by_question(chains)
+    siblings = by_question(chains)
     true = [chain for chain, reason in zip(chains, reasons, strict=True) if not reason]
     solved = {chain.key for chain in true}
     if len(solved) < 2:
@@ -29,7 +32,7 @@ def contrasts(chains: Sequence[Chain], count: int, seed: int) -> list[list[Tripl
             # A neighbour in this order shares the batch, where its texts are embedded anyway.
             others = (order[(index + step) % len(order)] for step in range(1, len(order)))
             other = next(other for other in others if other.key != chain.key)
-            wrong = [chains[place] for place in siblings[chain.key] if reasons[place] in (WRONG, OUTVOTED)]
+            wrong = [chains[index] for index in siblings[chain.key] if reasons[index] in (WRONG, OUTVOTED)]
             if strays and not wrong and rng.random() * len(true) < len(strays):
                 wrong = strays
             groups.append(_group(chain, other, wrong, rng))

@@ -25,7 +25,7 @@ Named = tuple[str, RouterMethod]
 
 
 @dataclass(frozen=True)
-class Sweep:
+class ThresholdSweep:
     """What a router would do at any other threshold: each question's score, and its outcome on either side."""
 
     scores: Floats
@@ -39,7 +39,7 @@ class Routed:
 
     outcomes: Outcomes
     final: list[tuple[str, Reply]]  # each question's last mode and reply
-    sweep: Sweep | None
+    sweep: ThresholdSweep | None
 
 
 @dataclass(frozen=True)
@@ -193,22 +193,22 @@ def _route(routers: Mapping[str, Router], test: Sequence[Trial]) -> Routed:
     paths = [path for name, part in parts.items() for path in replay(routers[name], part)]
     sweeps = [sweep for name, part in parts.items() if (sweep := _sweep(routers[name], part))]
 
-    def joined(side: Callable[[Sweep], Outcomes]) -> Outcomes:
+    def joined(side: Callable[[ThresholdSweep], Outcomes]) -> Outcomes:
         return Outcomes(*np.hstack([side(sweep) for sweep in sweeps]))
 
     sweep = None
     if len(sweeps) == len(parts):
         scores = np.concatenate([sweep.scores for sweep in sweeps])
-        sweep = Sweep(scores, joined(lambda part: part.kept), joined(lambda part: part.escalated))
+        sweep = ThresholdSweep(scores, joined(lambda part: part.kept), joined(lambda part: part.escalated))
     return Routed(Outcomes.charge(paths), [next(reversed(path.items())) for path in paths], sweep)
 
 
-def _sweep(router: Router, trials: Sequence[Trial]) -> Sweep | None:
+def _sweep(router: Router, trials: Sequence[Trial]) -> ThresholdSweep | None:
     if isinstance(router, ThresholdRouter):
-        return Sweep(scores_of(router.scorer, trials), *scorer_branches(router.scorer, trials))
+        return ThresholdSweep(scores_of(router.scorer, trials), *scorer_branches(router.scorer, trials))
     if isinstance(router, Vote):
         scores = router.scores([trial.replies for trial in trials])
-        return Sweep(scores, *branches(trials, list(router.scorers), router.limits))
+        return ThresholdSweep(scores, *branches(trials, list(router.scorers), router.limits))
     return None
 
 

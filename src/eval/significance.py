@@ -54,8 +54,8 @@ def bootstrap_means(columns: Floats, units: Sequence[str], seed: int) -> Floats:
     unit = group_numbers(units)
     sums = np.zeros((unit.max() + 1, columns.shape[1] + 1))
     np.add.at(sums, unit, np.column_stack([columns, np.ones(len(columns))]))
-    chance, size = np.random.default_rng(seed), len(sums)
-    totals = np.array([np.bincount(chance.integers(size, size=size), minlength=size) @ sums for _ in range(_RESAMPLES)])
+    rng, size = np.random.default_rng(seed), len(sums)
+    totals = np.array([np.bincount(rng.integers(size, size=size), minlength=size) @ sums for _ in range(_RESAMPLES)])
     return np.asarray(totals[:, :-1] / totals[:, -1:])
 
 

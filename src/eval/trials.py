@@ -6,10 +6,11 @@ from dataclasses import replace
 from ..data.answers import kind_of
 from ..data.example import Example
 from ..data.modes import PROBE, Mode
-from ..data.prompts import question_label
+from ..data.prompts import conclusion, question_label
 from ..data.served import ServedKinds
-from ..data.trials import Trial
+from ..data.trials import Reply, Trial
 from ..generation.modes import ModeRunner
+from ..grading.answers import read_reply
 from ..grading.grader import Grader, graded, with_answer
 
 Plan = Mapping[str, tuple[Sequence[Example], Sequence[Mode]]]  # by split: its questions, and the modes to ask them in
@@ -29,19 +30,26 @@ def run_trials(runner: ModeRunner, plan: Plan, served: ServedKinds) -> list[Tria
 def grade_trials(
     trials: Sequence[Trial], examples: Iterable[Example], served: ServedKinds, grader: Grader | None
 ) -> list[Trial]:
-    """Their answers were read as they will be `served`. A row of another kind is graded as its own."""
+    """Their answers were read as they will be `served`, and stay so. A row of another kind is graded as its own."""
     example_of = {example.key: example for example in examples}
     results = []
     for trial in trials:
         example, replies = example_of[trial.key], dict(trial.replies)
         for mode, reply in trial.replies.items():
-            if mode == PROBE or not example.answers:
-                continue
-            reread = with_answer(reply, example) if served.apply(example) is not example else reply
-            grade = graded(reread if reread.answer else reply, example, grader)
-            replies[mode] = replace(grade, answer=reply.answer)
+            if mode != PROBE and example.answers:
+                grade = graded(_read_as(reply, example, served.apply(example)), example, grader)
+                replies[mode] = replace(grade, answer=reply.answer)
         results.append(replace(trial, replies=replies))
     return results
+
+
+def _read_as(reply: Reply, example: Example, as_served: Example) -> Reply:
+    if as_served is example or not reply.answer:
+        return reply
+    came_from_follow_up = with_answer(reply, as_served).answer != reply.answer
+    text = conclusion(reply.answer) if came_from_follow_up else reply.text or ""
+    answer = read_reply(text, example).answer
+    return replace(reply, answer=answer, parsed=answer is not None)
 
 
 def grade_logged(trials: Sequence[Trial], grader: Grader | None) -> list[Trial]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from pydantic_core import to_jsonable_python
 from tqdm import tqdm
@@ -60,8 +60,7 @@ class CachedGenerator:
         self._folder, self._also_read, self._start = folder, also_read, start
         self._progress, self._need_logprobs = progress, need_logprobs
         self._server, self._allow_thinking = server, allow_thinking
-        self._label, self._expected, self._done = "replies", 0, 0
-        self._bar: Any = None
+        self.label = "replies"  # of the progress bar
         self._job = digest(job or uuid.uuid4().hex)
         self._file = folder / f"{self._job}-{uuid.uuid4().hex}.log"
         self._bytes_read: Counter[Path] = Counter()
@@ -73,10 +72,6 @@ class CachedGenerator:
     @cached_property
     def _generator(self) -> Generator:
         return self._start()
-
-    def expect(self, label: str, count: int = 0) -> None:
-        """One progress bar for the next `count` replies, however many calls bring them."""
-        self._label, self._expected, self._done = label, count, 0
 
     def notes(self) -> list[str]:
         """What a report should say about the replies given so far, whether they were new or stored."""
@@ -101,22 +96,20 @@ class CachedGenerator:
                 self._reused.add(key)
             for index in wanted.pop(key):
                 yield index, reply
-        self._expected = max(self._expected, self._done + len(requests))
-        self._advance(len(requests) - len(wanted))
         if not wanted:
             return
         keys = list(wanted)
         missing = [requests[wanted[key][0]] for key in keys]
         replies = self._generator.generate(missing)
         self._folder.mkdir(parents=True, exist_ok=True)
-        if self._bar is None and self._progress:
-            self._bar = tqdm(desc=self._label, total=self._expected, initial=self._done, unit="reply")
-        for position, reply in replies:
+        done = len(requests) - len(missing)
+        for position, reply in tqdm(
+            replies, self.label, len(requests), initial=done, unit="reply", disable=not self._progress
+        ):
             self._store(keys[position], missing[position], reply)
             if reply.failed and isinstance(self._generator, Remote):
                 self._failed += 1
                 self._generator.check_failures(self._failed, self._asked)
-            self._advance(1)
             for index in wanted[keys[position]]:
                 yield index, reply
 
@@ -145,14 +138,6 @@ class CachedGenerator:
             thought, _ = split_thought(reply.text or "")
             return not thought and "thinking" not in (notes or {})
         return True
-
-    def _advance(self, count: int) -> None:
-        self._done += count
-        if self._bar is not None:
-            self._bar.update(count)
-            if self._done >= self._expected:
-                self._bar.close()
-                self._bar = None
 
     def _stored(self, keys: Sequence[str]) -> Iterator[tuple[str, Path, Reply, Notes | None]]:
         for folder in (self._folder, *self._also_read):

@@ -42,6 +42,17 @@ def redact(settings: Any, name: str = "") -> Any:
     return without_keys(settings)
 
 
+def without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Request parameters that can be stored and sent again: those that hold a key are left out, and not hidden."""
+    kept = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping) and not _is_secret(name):
+            kept[name] = without_secrets(value)
+        elif redact(value, name) == (list(value) if isinstance(value, tuple) else value):
+            kept[name] = value
+    return kept
+
+
 def redact_override(override: str) -> str:
     """A command line's `key=value`, which need not be valid."""
     key, equals, value = override.partition("=")

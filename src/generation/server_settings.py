@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from ..settings import Settings, default
 
 Parameters = dict[str, Any]
-_CHANGE_REPLIES = {"think_off", "think_on", "think_effort", "prefill", "request"}
+REPLY_SETTINGS = {"think_off", "think_on", "think_effort", "prefill", "request"}
 
 
 class ServerSettings(Settings):
@@ -50,7 +50,7 @@ class ServerSettings(Settings):
 
     def reply_settings(self) -> dict[str, Any]:
         """The settings that shape a reply, where they differ from the defaults."""
-        own = self.model_dump(mode="json", include=_CHANGE_REPLIES)
+        own = self.model_dump(mode="json", include=REPLY_SETTINGS)
         defaults = ServerSettings().model_dump(mode="json")
         return {name: value for name, value in own.items() if value != defaults[name]}
 

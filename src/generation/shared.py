@@ -1,11 +1,12 @@
 """Divide generation among a job's ranks."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..data.trials import Reply
-from ..storage import Cache, digest
+from ..storage import digest
 from .base import Generator, Request
 
 _RUN = 48  # adjacent requests that go to one rank, as they tend to share a prefix
@@ -16,8 +17,8 @@ class SharedGenerator:
     """Each rank generates its share into the reply cache, and then all read all of it from there."""
 
     cached: Generator
-    stages: Cache
-    name: object  # of this generator in this job
+    meet: Callable[[object, Callable[[Path], None], bool], object]  # does work on the ranks, and waits for them all
+    name: object  # of this generator
     rank: int
     size: int
     alone: bool  # one rank calls a server, so that its limits on concurrency and spending hold for the job
@@ -30,5 +31,5 @@ class SharedGenerator:
                 pass
 
         if requests:
-            self.stages.run("shared", (self.name, list(map(digest, requests))), generate_share, self.alone)
+            self.meet((self.name, list(map(digest, requests))), generate_share, self.alone)
         return self.cached.generate(requests)

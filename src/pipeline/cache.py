@@ -18,11 +18,20 @@ if TYPE_CHECKING:
 _SIZES = "sizes.json"
 
 
-class StageCache:
-    """`ranks` is None where no model runs in this process, which is then the only one."""
+class _Finished(Exception):
+    pass
 
-    def __init__(self, folder: Path, ranks: "Ranks | None" = None) -> None:
-        self.folder, self.ranks = folder, ranks
+
+class StageCache:
+    """`ranks` is None where no model runs in this process, which is then the only one.
+
+    Once the run is `finished`, perhaps by another job, a rank that waits has nothing left to do.
+    """
+
+    def __init__(
+        self, folder: Path, ranks: "Ranks | None" = None, finished: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.folder, self.ranks, self._finished = folder, ranks, finished
         self.rank, self.size, self.launch = (
             (ranks.rank, ranks.size, ranks.launch) if ranks else (0, 1, uuid.uuid4().hex)
         )
@@ -63,11 +72,24 @@ class StageCache:
             draft.rename(done)
         return done
 
+    def meet(self, key: object, work: Callable[[Path], None], alone: bool) -> None:
+        """A stage of this job alone, whose output lies elsewhere."""
+        self.run(f"job-{self.launch}", key, work, alone)
+
+    def forget_job(self) -> None:
+        for path in self.folder.glob(f"job-{self.launch}-*"):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
     @contextmanager
     def failing_together(self) -> Iterator[None]:
         """A rank that fails leaves a marker, or under Slurm the others would wait until the job's time is up."""
         try:
             yield
+        except _Finished:
+            pass
         except Exception:
             if self.size > 1:
                 with suppress(OSError):
@@ -77,6 +99,8 @@ class StageCache:
 
     def _wait(self, ready: Callable[[], bool]) -> None:
         while not ready():
+            if self.rank > 0 and self._finished():
+                raise _Finished
             abandoned = self._failure.exists() or (self.ranks and self.ranks.orphaned)
             if abandoned and not ready():
                 raise SystemExit(1)

@@ -57,6 +57,12 @@ def _of_models(config: Config) -> Iterator[str]:
 
 def _of_routing(config: Config) -> Iterator[str]:
     router, live = config.router.build("router"), not config.trials
+    if isinstance(router, ThresholdMethod) and router.name != config.router.name:
+        yield f"router.name only labels your own router; write router={config.router.name}"
+    if not router and not config.router.target and config.router.model_extra:
+        yield f"router=none takes no {min(config.router.model_extra)}; leave it out"
+    if config.logger.name == "csv" and "Wandb" in str(config.logger.target):
+        yield "logger.name only labels your own logger; write logger=csv"
     if unknown := set(config.modes) - config.all_modes.keys():
         yield f"modes: {min(unknown)!r} is none of {', '.join(config.all_modes)}; define it under prompts.modes"
     if config.graded and not {SHORT, LONG} <= set(config.modes):

@@ -150,6 +150,11 @@ class Sweep(Callback):
                         f"A sweep cannot vary {override.key_or_group}, as ranks start once. Run each apart."
                     )
 
+    def on_job_start(self, config: DictConfig, **_: Any) -> None:
+        """Hydra has saved the sweep's overrides as they were typed, with any key in them."""
+        if config.hydra.mode == RunMode.MULTIRUN:
+            (Path(HydraConfig.get().runtime.output_dir).parent / "multirun.yaml").unlink(missing_ok=True)
+
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from ..report.comparison import compare
         from ..trainers.ranks import is_first_rank

@@ -35,6 +35,7 @@ class Inputs:
     router: RouterMethod | None
     grader: Grader | None
     filters: list[ChainFilter]
+    tuned: bool  # the model is or will be fine-tuned
     splits: Splits = field(default_factory=Splits)
     logged_trials: list[Trial] = field(default_factory=list)  # of a trials file
     model: ModelRef | None = None  # None for a server or a trials file
@@ -63,6 +64,7 @@ class Inputs:
         return digest(
             [model.identity for model in self.local_models],
             list(map(digest, rows)),
+            config.distill.definition.model_dump(mode="json"),
             files_digest(path.expanduser() for path in files),
             [(part.model_dump(mode="json"), part.fingerprint()) for part in parts if part],
         )
@@ -102,12 +104,12 @@ class Inputs:
 
 def read_inputs(config: Config) -> Inputs:
     seen = trained_on(config.model.adapter or config.model.name)
-    tuned = config.trains or config.model.adapter or seen
+    tuned = bool(config.trains or config.model.adapter or seen)
     prompts = config.prompts if tuned or config.model.base_url else config.prompts.for_untuned_model()
     router = config.router.build("router")
     grader = config.data.grader.build("data.grader") if config.data.grader else None
     filters = [component.build("distill.filters") for component in config.distill.chain_filters]
-    inputs = Inputs(prompts, build_modes(prompts, config.limits), router, grader, filters, seen=seen)
+    inputs = Inputs(prompts, build_modes(prompts, config.limits), router, grader, filters, tuned, seen=seen)
     check_names(config.modes, (config.router.name, router) if router else None)
     share, seed = config.data.calibration_share or EVALUATION_SHARE, config.data.seed
     if config.trials:

@@ -7,9 +7,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data.modes import PROBE, Mode, Prompts
+from ..data.modes import PROBE, Mode
 from ..distill.collect import Distilled
-from ..distill.context import Compute
+from ..distill.context import Compute, FilterContext
 from ..distill.dataset import SFTDataset
 from ..distill.export import write_chains
 from ..distill.teacher import Teacher
@@ -20,14 +20,14 @@ from ..generation.server import ServerGenerator
 from ..generation.shared import SharedGenerator
 from ..models.reference import ModelRef, find_model, with_vision
 from ..routing.methods import ThresholdMethod
-from ..storage import digest
+from ..storage import STAGE_VERSIONS, digest
 from .cache import StageCache
 from .config import Config
+from .inputs import Inputs
 
 if TYPE_CHECKING:
     from ..trainers.ranks import Ranks
 
-FINETUNE_VERSION = 2  # raise it when fine-tuning would give another result
 History = list[dict[str, float]]  # the losses by step
 
 
@@ -39,7 +39,7 @@ class Job:
     cache: StageCache
     folder: Path | None = None  # the run's, on the rank that writes it
     log: Callable[[dict[str, float]], None] = lambda _: None
-    _note_sources: list[CachedGenerator] = field(default_factory=list)
+    _servers: dict[str, CachedGenerator] = field(default_factory=dict)  # one each, so that max_spend holds
 
     @property
     def ranks(self) -> "Ranks | None":
@@ -55,7 +55,11 @@ class Job:
 
     def notes(self) -> list[str]:
         """What the report should say about the servers' replies."""
-        return [note for generator in self._note_sources for note in generator.notes()]
+        return [note for generator in self._servers.values() for note in generator.notes()]
+
+    def filter_context(self, inputs: Inputs) -> FilterContext:
+        teacher = self.teacher(inputs.teacher) if self.config.teacher.name else None
+        return FilterContext(self.config.seed, inputs.grader, teacher, self.compute if self.ranks else None)
 
     def save_chains(self, distilled: Distilled, long: Mode) -> None:
         if self.folder and self.config.distills and distilled.chains:
@@ -86,7 +90,8 @@ class Job:
             finetune(model, dataset.train, dataset.validation, *settings, self.ranks, out, log)
 
         hashed = (config.finetune.hashed_settings(), config.optimizer, trainer.hashed_settings(), config.seed)
-        folder = self.cache.run("finetune", (FINETUNE_VERSION, model.identity, dataset.fingerprint(), hashed), work)
+        key = (STAGE_VERSIONS["finetune"], model.identity, dataset.fingerprint(), hashed)
+        folder = self.cache.run("finetune", key, work)
         history: History = json.loads((folder / "history.json").read_bytes())
         for record in history[len(new_records) :]:
             log(record)
@@ -94,12 +99,12 @@ class Job:
             return with_vision(find_model(str(folder / "weights")), model.vision), history
         return replace(model, adapter=folder / "weights"), history
 
-    def mode_runner(self, model: ModelRef | None, prompts: Prompts) -> ModeRunner:
+    def mode_runner(self, model: ModelRef | None, inputs: Inputs) -> ModeRunner:
         """Without a model, it is the one on the configured server."""
         config = self.config
-        routes = isinstance(config.router.build("router"), ThresholdMethod) and not config.voters
+        routes = isinstance(inputs.router, ThresholdMethod) and not config.voters
         generator = self._generator(model, "model", "replies", not model and (routes or PROBE in config.modes))
-        return ModeRunner(generator, prompts, config.limits.short, config.sampling, config.seed)
+        return ModeRunner(generator, inputs.prompts, config.limits.short, config.sampling, config.seed)
 
     def teacher(self, model: ModelRef | None, is_student: bool = False) -> Teacher:
         config = self.config
@@ -113,8 +118,8 @@ class Job:
         progress = config.trainer.enable_progress_bar and self.cache.rank == 0
         if model:
             folder = replies / digest(model.identity, self.compute.precision)
-            # A teacher's chains of format 1 lie under the precision as it was set, which may be "auto".
-            older = [replies / digest(model.identity, "auto")] if section == "teacher" else []
+            # A teacher's stored chains may lie under the precision as it was set, such as "auto".
+            older = [replies / digest(model.identity, config.trainer.precision)] if section == "teacher" else []
             cached = CachedGenerator(folder, partial(self._load, model), progress, also_read=older, job=launch)
         else:
             settings = getattr(config, section)
@@ -129,11 +134,11 @@ class Job:
                 allow_thinking=settings.allow_thinking,
                 job=launch,
             )
-            self._note_sources.append(cached)
-        cached.expect(label)
+            cached = self._servers.setdefault(section, cached)
+        cached.label = label
         if self.cache.size == 1:
             return cached
-        return SharedGenerator(cached, self.cache, (launch, folder), self.cache.rank, self.cache.size, alone=not model)
+        return SharedGenerator(cached, self.cache.meet, folder, self.cache.rank, self.cache.size, alone=not model)
 
     def _load(self, model: ModelRef) -> Generator:
         from ..generation.loading import load_generator

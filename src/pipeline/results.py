@@ -1,8 +1,9 @@
 """What an experiment gives, and the report and the bundle that are made of it."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from ..data.served import ServedKinds, served_system
 from ..data.settings import SPLITS
@@ -13,7 +14,7 @@ from ..distill.dataset import SFTDataset, rationale_counts
 from ..distill.rank import Rank
 from ..eval.notes import data_notes, distillation_notes, training_notes
 from ..eval.report import Report
-from ..generation.redaction import redact
+from ..generation.redaction import redact, without_secrets
 from ..models.reference import ModelRef
 from ..routing.policy import Router
 from ..routing.threshold_router import ThresholdRouter
@@ -35,22 +36,17 @@ class Results:
     dataset: SFTDataset | None = None
     history: History = field(default_factory=list)
 
-    def with_training(self, dataset: SFTDataset, history: History) -> "Results":
-        return replace(self, dataset=dataset, history=history)
-
 
 def describe(results: Results, config: Config, inputs: Inputs, job: Job, run_id: str) -> Report:
+    """The report, with what was run and what a reader should know of it."""
     report, splits, distilled = results.report.model_copy(deep=True), results.splits, results.distilled
-    sizes = Counter(trial.split for trial in inputs.logged_trials) or {
-        name: len(getattr(splits, name)) for name in SPLITS
-    }
-    counts = Counter({f"{name} rows": sizes[name] for name in SPLITS}) + splits.counts
-    counts.update(f"{trial.split} rows dropped: the server refused them, or sent no reply" for trial in results.failed)
-    if results.dataset and distilled:
-        counts += results.dataset.counts + (Counter() if config.distills else rationale_counts(distilled.chains))
+    counts = _counts(results, config, inputs)
     report.run, report.seed, report.counts, report.training = run_id, config.seed, dict(counts), results.history
     report.settings = redact(config.hashed_settings())
-    report.model = config.trials.name if config.trials else inputs.model.name if inputs.model else config.model.name
+    if config.trials:
+        report.model = config.trials.name
+    else:
+        report.model = inputs.model.name if inputs.model else config.model.name
     metrics = {example.benchmark: example.metric for example in splits.test}
     for name, benchmark in report.benchmarks.items():
         benchmark.metric, benchmark.out_of_domain = metrics.get(name), name in config.data.out_of_domain
@@ -66,35 +62,47 @@ def describe(results: Results, config: Config, inputs: Inputs, job: Job, run_id:
     return report
 
 
-def save_results(folder: Path, results: Results, report: Report, config: Config, inputs: Inputs, job: Job) -> None:
+def _counts(results: Results, config: Config, inputs: Inputs) -> Counter[str]:
+    sizes = Counter(trial.split for trial in inputs.logged_trials)
+    sizes.update({split: len(getattr(results.splits, split)) for split in SPLITS})
+    counts = Counter({f"{split} rows": sizes[split] for split in SPLITS}) + results.splits.counts
+    counts.update(f"{trial.split} rows dropped: the server refused them, or sent no reply" for trial in results.failed)
+    if results.distilled and not config.distills:
+        counts += rationale_counts(results.distilled.chains)
+    return counts + results.dataset.counts if results.dataset else counts
+
+
+def save_results(folder: Path, results: Results, report: Report, config: Config, inputs: Inputs) -> None:
     if results.trials:
         write_trials(folder / "trials.jsonl", results.trials)
     router = results.router
     if not router and report.student:  # its bundle always answers in the mode that it was taught
         router = ThresholdRouter.fixed(report.student.mode)
-    if not router:
-        return
-    model, base, manifest = results.model, inputs.model, None
-    if not config.trials:
-        holds = "server" if not model else "adapter" if model.adapter else "model" if config.trains else "name"
-        manifest = Manifest(
-            holds=holds,
-            model=base.name if base else config.model.name or "",
-            revision=base.revision if base else config.model.revision,
-            base=Base(fingerprint=model.fingerprint, contents=model.contents()) if model and model.revision else None,
-            prompts=redact(inputs.prompts.model_dump())
-            | {"system": served_system(results.splits, inputs.prompts.system)},
-            limits=config.limits,
-            sampling=config.sampling,
-            seed=config.seed,
-            vision=bool(model and model.vision),
-            bits=config.model.bits,
-            columns=config.data.columns,
-            float32=bool(model) and job.compute.precision == "32-true",
-            **dict(ServedKinds.of(results.splits)),
-            server={}
-            if model
-            else redact(config.model.reply_settings()) | {"allow_thinking": config.model.allow_thinking},
-        )
-    trained = inputs.seen | {own for e in results.splits.train for own in (e.identity, e.identity_without_system)}
-    write_bundle(folder / "bundle", router, manifest, model, trained, report.stored())
+    if router:
+        train = results.splits.train
+        trained = inputs.seen | {e.identity for e in train} | {e.identity_without_system for e in train}
+        manifest = None if config.trials else _manifest(results, config, inputs)
+        write_bundle(folder / "bundle", router, manifest, results.model, trained, report.stored())
+
+
+def _manifest(results: Results, config: Config, inputs: Inputs) -> Manifest:
+    prompts = inputs.prompts.model_dump() | {"system": served_system(results.splits, inputs.prompts.system)}
+    prompts["modes"] = without_secrets(prompts["modes"])
+    asked = {"prompts": prompts, "limits": config.limits, "sampling": config.sampling, "seed": config.seed}
+    asked |= {"columns": config.data.columns, **dict(ServedKinds.of(results.splits, inputs.tuned))}
+    base, model = inputs.model, results.model
+    if not (base and model):
+        server = without_secrets(config.model.reply_settings()) | {"allow_thinking": config.model.allow_thinking}
+        name, revision = config.model.name or "", config.model.revision
+        return Manifest(holds="server", model=name, revision=revision, float32=False, server=server, **asked)
+    weights: Literal["model", "name"] = "model" if config.trains else "name"
+    return Manifest(
+        holds="adapter" if model.adapter else weights,
+        model=base.name,
+        revision=base.revision,
+        base=Base(fingerprint=model.fingerprint, contents=model.contents()) if model.revision else None,
+        float32=inputs.precision(config) == "32-true",
+        vision=model.vision,
+        bits=model.bits,
+        **asked,
+    )

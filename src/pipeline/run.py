@@ -13,14 +13,14 @@ from ..eval.report import Report, read_report
 from ..report.page import report_page
 from ..report.tables import flat_rows
 from ..report.terminal import print_report
-from ..storage import digest, write_json, write_text
+from ..storage import STAGE_VERSIONS, digest, write_json, write_text
 from ..trainers.tracking import Tracker
 from .cache import StageCache
 from .config import Config
 from .dry_run import print_dry_run
 from .experiments import experiment_of
 from .inputs import Inputs, read_inputs
-from .job import FINETUNE_VERSION, Job
+from .job import Job
 from .results import describe, save_results
 from .run_folder import check_free, claimed
 
@@ -51,9 +51,7 @@ def run_experiment(config: Config, in_sweep: bool = False) -> Run | None:
         print_dry_run(config, inputs)
         return None
     precision = inputs.precision(config)
-    run_id = digest(
-        version("cotwise"), FINETUNE_VERSION, config.hashed_settings(), inputs.fingerprint(config), precision
-    )
+    run_id = digest(version("cotwise"), STAGE_VERSIONS, config.hashed_settings(), inputs.fingerprint(config), precision)
     folder = (config.run_dir or Path("runs")).expanduser()
     if in_sweep or not config.run_dir:
         folder /= f"{config.name}-{run_id[:8]}"
@@ -61,26 +59,31 @@ def run_experiment(config: Config, in_sweep: bool = False) -> Run | None:
     finished = (folder / "report.json").exists  # then nothing is made anew: the bundle stays the one reported on
     if not finished():
         inputs.check_memory(config)
-    cache = StageCache(config.cache_dir.expanduser().resolve(), _launch(config, inputs))
+    cache = StageCache(config.cache_dir.expanduser().resolve(), _launch(config, inputs), finished)
     experiment = experiment_of(config)
-    with cache.failing_together():
-        if cache.rank > 0:
+    if cache.rank > 0:
+        with cache.failing_together():
             if not finished():
                 experiment(config, inputs, Job(config, cache))
-            return None
-        with claimed(folder, run_id, config.paths()), Tracker(config.logger, folder, run_id, config.shown()) as tracker:
-            write_text(folder / "config.yaml", yaml.safe_dump(config.shown(), sort_keys=False, allow_unicode=True))
-            if finished():
-                print(f"{folder} is finished already.", file=sys.stderr)
-                report = read_report(folder)
-                for record in report.training:
-                    tracker.log(record)
-            else:
-                job = Job(config, cache, folder, tracker.log)
-                results = experiment(config, inputs, job)
-                report = describe(results, config, inputs, job, run_id)
-                save_results(folder, results, report, config, inputs, job)
-            _publish(folder, report, tracker)
+        return None
+    with (
+        cache.failing_together(),
+        claimed(folder, run_id, config.paths()),
+        Tracker(config.logger, folder, run_id, config.shown()) as tracker,
+    ):
+        write_text(folder / "config.yaml", yaml.safe_dump(config.shown(), sort_keys=False, allow_unicode=True))
+        if finished():
+            print(f"{folder} is finished already.", file=sys.stderr)
+            report = read_report(folder)
+            for record in report.training:
+                tracker.log(record)
+        else:
+            job = Job(config, cache, folder, tracker.log)
+            results = experiment(config, inputs, job)
+            report = describe(results, config, inputs, job, run_id)
+            save_results(folder, results, report, config, inputs)
+        _publish(folder, report, tracker)
+    cache.forget_job()
     print_report(report, folder)
     return Run(folder, report)
 

@@ -8,7 +8,7 @@ from ..data.modes import LONG, SHORT
 from ..eval.overlap import OVERLAP
 from ..eval.report import FORMAT
 from ..eval.runs import PolicyRow, RunGroup, Spread, group_runs, mean_chains, policy_rows
-from ..eval.students import StudentRow, compare_students
+from ..eval.student_comparison import StudentRow, compare_students
 from ..eval.verdict import points
 from ..storage import write_json, write_text
 from .page import render

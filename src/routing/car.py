@@ -1,4 +1,4 @@
-"""CAR's two rules on the short answer's perplexity."""
+"""CAR's two rules on the short answer's perplexity, which scorers.py computes."""
 
 import math
 from collections.abc import Sequence

@@ -14,7 +14,7 @@ from ..data.trials import Reply, Trial, is_probe
 from ..errors import InputError
 from .policy import Call, Router, run_policy, token_limits
 
-Path = dict[str, Reply]  # the replies that a policy asked for on one question, by mode. The last one answers it
+Replies = dict[str, Reply]  # the replies that a policy asked for on one question, by mode. The last one answers it
 
 
 class Outcomes(NamedTuple):
@@ -35,7 +35,7 @@ class Outcomes(NamedTuple):
         return cls.charge([{mode: trial.replies[mode]} for trial in trials])
 
     @classmethod
-    def charge(cls, paths: Sequence[Path]) -> "Outcomes":
+    def charge(cls, paths: Sequence[Replies]) -> "Outcomes":
         """Each question is judged by its last reply, and pays for all of them."""
         rows = []
         for path in paths:
@@ -56,7 +56,7 @@ class Outcomes(NamedTuple):
         return Outcomes(*np.array(self)[:, np.asarray(rows)])
 
 
-def recorded(trial: Trial, modes: Sequence[str], limits: Mapping[str, int]) -> Path:
+def recorded(trial: Trial, modes: Sequence[str], limits: Mapping[str, int]) -> Replies:
     """The trial's replies in these modes, each cut to its limit, as a live call would have been."""
     path = {}
     for mode in modes:
@@ -67,7 +67,7 @@ def recorded(trial: Trial, modes: Sequence[str], limits: Mapping[str, int]) -> P
     return path
 
 
-def replay(router: Router, trials: Sequence[Trial]) -> list[Path]:
+def replay(router: Router, trials: Sequence[Trial]) -> list[Replies]:
     """Run the router on recorded trials. It gets their replies without the grades."""
     limits = token_limits(router)
 

@@ -1,4 +1,7 @@
-"""A probe's token signature: does the model grow more sure or less sure as its unprompted reply goes on?"""
+"""A probe's token signature: does the model grow more sure or less sure as its unprompted reply goes on?
+
+Instance SC and Aggregated SC, which sum up a benchmark's signatures, are in eval/indicators.py.
+"""
 
 from collections.abc import Sequence
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError, field_validator
 
 from ..components import import_target, qualified_name
 from ..data.columns import Columns
@@ -16,6 +16,7 @@ from ..data.modes import Limits, Mode, Prompts, build_modes
 from ..data.served import ServedKinds
 from ..errors import InputError
 from ..generation.base import Sampling
+from ..generation.server_settings import REPLY_SETTINGS
 from ..models.reference import ModelRef, find_model, with_vision
 from ..routing.policy import Router
 from ..routing.threshold_router import ThresholdRouter
@@ -53,6 +54,14 @@ class Manifest(ServedKinds):
     bits: Literal[4] | None = None  # and quantised, as it was when the router was fitted
     server: dict[str, Any] = Field(default_factory=dict)  # the request parameters of a server's trials
 
+    @field_validator("server")
+    @classmethod
+    def _only_shapes_replies(cls, server: dict[str, Any]) -> dict[str, Any]:
+        """A bundle must not choose where questions go, or which key goes with them."""
+        if others := server.keys() - {*REPLY_SETTINGS, "allow_thinking"}:
+            raise ValueError(f"a bundle cannot set {min(others)}")
+        return server
+
     @property
     def modes(self) -> dict[str, Mode]:
         return build_modes(self.prompts, self.limits)
@@ -68,7 +77,7 @@ class OwnRouter(Settings):
     def of(cls, router: Router) -> "OwnRouter":
         try:
             return cls(target=qualified_name(router), fields=TypeAdapter(type(router)).dump_python(router, mode="json"))
-        except (TypeError, ValueError):
+        except (PydanticUserError, ValueError):
             raise InputError(
                 f"{qualified_name(router)} cannot be stored in a bundle. Make what `fit` returns a dataclass of "
                 "numbers, texts and lists. Trained weights and replies are kept."

@@ -72,7 +72,7 @@ def _row(example: Example, given: Cells, answer: Answer) -> Cells:
     row = {"id": example.id, "question": example.question} | asdict(answer)
     taken = set(map(column_key, row))
     others = {name: cell for name, cell in given.items() if column_key(name) not in ("id", "question")}
-    return row | {"given_" * (column_key(name) in taken) + name: cell for name, cell in others.items()}
+    return row | {f"given_{name}" if column_key(name) in taken else name: cell for name, cell in others.items()}
 
 
 def _write(out: Path, rows: list[Cells]) -> None:

@@ -60,7 +60,8 @@ class _Caller:
 def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int = 256) -> FastAPI:
     generator: Any = reasoner.generator
     live: StreamingGenerator = generator if isinstance(generator, ServerGenerator) else Engine(generator)
-    unseen = (lambda _: None) if live is generator else None
+    # An upstream server's reply is streamed for any client, as closing the stream is what stops its work.
+    show_nobody = (lambda _: None) if live is generator else None
     most_bytes = _IMAGE_BYTES if reasoner.sees else _TEXT_BYTES
     workers = ThreadPoolExecutor(queue)
     app = FastAPI(title="cotwise", openapi_url=None)
@@ -100,8 +101,7 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
         def tell(event: Event) -> None:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
-        # An upstream server's reply is streamed for any client, as closing the stream is what stops its work.
-        handle = StreamHandle(show=tell if chat.stream else unseen)
+        handle = StreamHandle(show=tell if chat.stream else show_nobody)
         leaving = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
         leaving.add_done_callback(lambda _: handle.gone.set())
         leaving.add_done_callback(lambda _: events.put_nowait(_LEFT))  # its place is free, even if the model stalls

@@ -174,11 +174,12 @@ class Reasoner:
 def _answer(example: Example, replies: dict[str, Reply], modes: Mapping[str, Mode]) -> Answer:
     first, (mode, final) = next(iter(replies.values())), next(reversed(replies.items()))
     tokens = sum(reply.tokens for reply in replies.values())
+    unsure = None if first.logprobs is None or first.failed else perplexity(first, first.end_logprob is not None)
     return Answer(
         answer=final.answer,
         reasoning=reasoning_of(final.text or "") if modes[mode].reasons else None,
         mode=mode,
-        confidence=None if first.logprobs is None or first.failed else 1 / perplexity(first, first.end_logprob is not None),
+        confidence=None if unsure is None else 1 / unsure,
         tokens=tokens,
         text=final.text or "",
         cut_off=final.cut_off,

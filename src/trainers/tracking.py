@@ -35,7 +35,7 @@ class Tracker:
     def __init__(self, component: NamedComponent, folder: Path, run_id: str, config: dict[str, Any]) -> None:
         self._logger: Any = None
         self._is_wandb = False
-        if component.target is None:
+        if component.name == "none":
             return
         from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
