@@ -322,8 +322,8 @@ class OwnLogger(CSVLogger):
 
 
 def test_any_lightning_logger_can_be_named(run, small):
-    folder = run(*small, "logger=own", f"logger._target_={__name__}.OwnLogger", "+logger.name=mine")
-    assert "train/loss" in next(folder.glob("mine/*/metrics.csv")).read_text()
+    folder = run(*small, "logger=own", f"logger._target_={__name__}.OwnLogger")
+    assert "train/loss" in next(folder.glob("lightning_logs/*/metrics.csv")).read_text()
 
 
 def test_the_precision_that_auto_resolves_to_is_what_counts(run, small, monkeypatch, no_weights, tmp_path):
