@@ -123,7 +123,14 @@ def _ask(arguments: argparse.Namespace) -> None:
     if from_file or arguments.out:
         answers = answer_all(reasoner, examples, given, arguments.mode, arguments.out)
         reasoned, tokens = sum(a.reasoning is not None for a in answers), sum(a.tokens for a in answers)
-        print(f"({len(answers):,} answers, {reasoned:,} of them reasoned, in {tokens:,} tokens)", file=sys.stderr)
+        print(f"({len(answers):,} replies, {reasoned:,} of them reasoned, in {tokens:,} tokens)", file=sys.stderr)
+        if unread := sum(answer.answer is None for answer in answers):
+            kind = reasoner.manifest.kind
+            print(
+                f"{unread:,} replies are cut off or hold no readable answer. This bundle reads answers of the kind "
+                f"{kind}; the column `text` has each whole reply.",
+                file=sys.stderr,
+            )
         if arguments.out:
             print(f"Answers: {arguments.out}")
         return

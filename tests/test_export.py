@@ -174,13 +174,54 @@ def test_ask_answers_a_file_and_a_formula_stays_text(learnt, tmp_path, monkeypat
     printed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     ask("--out", str(tmp_path / "a.csv"))
     with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:
-        written = list(csv.DictReader(file))
+        written = list(csv.DictReader(file, delimiter=";"))
     assert [row["id"] for row in written] == [row["id"] for row in printed] == ["7", "8", "7"]
     assert (written[0]["answer"], written[1]["question"]) == (printed[0]["answer"], "'=HYPERLINK(1)")
     assert [(row["given_Answer"], row["'=Ticket"]) for row in written] == [("3", "T1"), ("", "T2"), ("", "")]
     with pytest.raises(SystemExit):
         ask("--out", str(tmp_path / "q.csv"))
     assert (tmp_path / "q.csv").read_text().startswith("ID;")
+
+
+@pytest.fixture
+def ask_file(run, tmp_path, monkeypatch):
+    """Answers a file from a bundle of numbers, whose server replies "Maybe" to a question that holds that word."""
+    data = write_jsonl(tmp_path / "numbers.jsonl", [{"question": f"Why {n}?", "answer": 3} for n in range(20)])
+    with serving(lambda body: completion("Maybe") if "Maybe" in str(body) else completion()) as server:
+        folder = run("model.name=m", f"model.base_url={server.url}", f"data.test={data}", "finetune.method=none")
+
+        def ask(name, text):
+            (tmp_path / name).write_text(text)
+            words = ["ask", str(folder), name, "--base-url", server.url, "--out", f"answers-{name}"]
+            monkeypatch.setattr(sys, "argv", ["cotwise", *words])
+            main()
+            return (tmp_path / f"answers-{name}").read_text("utf-8-sig")
+
+        yield ask
+
+
+def test_a_files_cells_come_back_as_they_came(ask_file):
+    row = {"id": 7, "question": "Why?", "tags": ["x", 2], "meta": {"customer": 5}, "price": 1.5, "ok": True}
+    row |= {"note": None, "code": "007"}
+    written = json.loads(ask_file("q.jsonl", json.dumps(row | {"answer": [3]})))
+    assert json.dumps({name: written[name] for name in row}) == json.dumps(row)
+    assert written["given_answer"] == [3]
+    table = ask_file("q.csv", "question;answer;given_answer;phone;delta;sum\nWhy?;3;mine;+4930123;-1.50;-1+1\n")
+    (written,) = csv.DictReader(table.splitlines(), delimiter=";")
+    assert list(written.items())[-5:] == [
+        ("given_given_answer", "3"),
+        ("given_answer", "mine"),
+        ("phone", "+4930123"),
+        ("delta", "-1.50"),
+        ("sum", "'-1+1"),
+    ]
+
+
+def test_ask_counts_the_replies_without_an_answer(ask_file, capsys):
+    ask_file("q.csv", "question\nWhy?\nMaybe so?\nMaybe not?\n")
+    assert "2 replies are cut off or hold no readable answer. This bundle reads answers of the kind number" in (
+        capsys.readouterr().err
+    )
 
 
 def test_ask_knows_the_runs_columns_and_continues_after_a_failure(run, tmp_path, monkeypatch):

@@ -93,6 +93,25 @@ def test_effort_forces_a_mode_and_max_tokens_holds(client):
     assert (cut.usage.completion_tokens, cut.choices[0].finish_reason) == (3, "length")
 
 
+@pytest.mark.parametrize("stop", ["\nAnswer:", ["never said", "Answer", ""]])
+def test_a_reply_ends_before_a_stop_sequence_whole_or_streamed(client, stop):
+    options = {"content": "What is 1 plus 2 in box Aaa?", "reasoning_effort": "max"}
+    whole = ask(client, **options).choices[0].message.content
+    expected, said, _ = whole.partition(stop if isinstance(stop, str) else "Answer")
+    assert said
+    assert ask(client, stop=stop, **options).choices[0].message.content == expected
+    chunks = ask(client, stop=stop, stream=True, **options)
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == expected
+
+
+def test_offered_tools_and_an_empty_earlier_turn_change_nothing(client):
+    question = {"role": "user", "content": "What is 1 plus 2 in box Aaa?"}
+    tools = [{"type": "function", "function": {"name": "search"}}]
+    messages = [{"role": "assistant", "content": None}, question]
+    reply = client.chat.completions.create(model="any", messages=messages, tools=tools, tool_choice="auto")
+    assert reply.choices == ask(client, question["content"]).choices
+
+
 def image_part(url):
     return [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What is it?"}]
 
@@ -105,7 +124,7 @@ def image_part(url):
         ("word " * 20_000, {}, 400),
         ("word " * 300_000, {}, 413),
         ("Why?", {"n": 2}, 400),
-        ("Why?", {"stop": ["x"]}, 400),
+        ("Why?", {"tool_choice": "required"}, 400),
         ("Why?", {"max_tokens": 0}, 400),
         (image_part("data:image/png;base64,AAAA"), {}, 400),
     ],

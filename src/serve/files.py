@@ -6,24 +6,27 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..data.cells import has_content
+from pydantic_core import to_jsonable_python
+
+from ..data.cells import TypedNumber, has_content
 from ..data.columns import question_names
 from ..data.example import Example
-from ..data.numbers import as_number
-from ..data.tables import column_key, read_rows
+from ..data.tables import SemicolonRow, column_key, read_rows
 from ..errors import InputError
 from ..generation.cache import CachedGenerator
 from ..storage import digest, write_text
 from .reasoner import Answer, Reasoner
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_SIGNED_NUMBER = re.compile(r"\s*[+-][\d.,]+\s*")
 _BLOCK = 256  # questions that go through both modes together
 Cells = dict[str, Any]
+Given = Mapping[str, Any]  # a row of the question file
 
 
 def names_a_file(text: str) -> bool:
@@ -31,18 +34,20 @@ def names_a_file(text: str) -> bool:
     return os.path.isfile(text) or bool(re.search(r"\.(?:csv|tsv|jsonl?|parquet|xlsx?)$", text, re.IGNORECASE))  # noqa: PTH113
 
 
-def read_questions(reasoner: Reasoner, path: Path) -> tuple[list[Example], list[Cells]]:
+def read_questions(reasoner: Reasoner, path: Path) -> tuple[list[Example], list[Given]]:
     """With each row's own cells. A column that training ignored is ignored here too."""
     columns = reasoner.manifest.columns
     rows = [(where, row) for where, row in read_rows(path, *question_names(columns)) if has_content(row)]
     examples = reasoner.examples(rows, str(path), [field for field, name in columns if not name])
-    return examples, [
-        {name: cell for name, cell in row.items() if name and isinstance(cell, str | int | float)} for _, row in rows
-    ]
+    return examples, [row for _, row in rows]
 
 
 def answer_all(
-    reasoner: Reasoner, examples: Sequence[Example], given: Sequence[Cells], mode: str | None, out: Path | None
+    reasoner: Reasoner,
+    examples: Sequence[Example],
+    given: Sequence[Mapping[str, Any]],
+    mode: str | None,
+    out: Path | None,
 ) -> list[Answer]:
     """Rows are printed as they are done. With `out`, replies are kept beside it until it is whole."""
     cache = out and out.with_name(f".{out.name}.{digest(reasoner.identity)}")
@@ -54,7 +59,7 @@ def answer_all(
             rows = map(_row, examples[start:], given[start:], answers[start:])
             print(*map(json.dumps, rows), sep="\n", flush=True)
     if out and cache:
-        _write(out, list(map(_row, examples, given, answers)))
+        _write(out, list(map(_row, examples, given, answers)), isinstance(given[0], SemicolonRow))
         shutil.rmtree(cache, ignore_errors=True)
     return answers
 
@@ -67,18 +72,38 @@ def check_out(out: Path) -> None:
         raise InputError(f"--out {out} {problem}. Choose another name.")
 
 
-def _row(example: Example, given: Cells, answer: Answer) -> Cells:
+def _row(example: Example, given: Given, answer: Answer) -> Cells:
     """The file's other columns follow. One that is named like a field of ours, such as `answer`, gets a prefix."""
-    row = {"id": example.id, "question": example.question} | asdict(answer)
-    taken = set(map(column_key, row))
-    others = {name: cell for name, cell in given.items() if column_key(name) not in ("id", "question")}
-    return row | {f"given_{name}" if column_key(name) in taken else name: cell for name, cell in others.items()}
+    row: Cells = {"id": example.id, "question": example.question} | asdict(answer)
+    ours, theirs = set(map(column_key, row)), set(map(column_key, given))
+    for name, cell in given.items():
+        key = column_key(name)
+        if key in ("id", "question"):
+            if cell is not None and cell != "":
+                row[key] = _as_given(cell)
+        elif name:
+            while key in ours and column_key(name) in theirs:
+                name = f"given_{name}"
+            row[name] = _as_given(cell)
+    return row
 
 
-def _write(out: Path, rows: list[Cells]) -> None:
+def _as_given(cell: Any) -> Any:
+    """As a JSON value. The readers keep a file's numbers as the text that was typed."""
+    if isinstance(cell, TypedNumber):
+        return json.loads(cell)
+    if isinstance(cell, dict):
+        return {name: _as_given(part) for name, part in cell.items()}
+    if isinstance(cell, list):
+        return list(map(_as_given, cell))
+    return to_jsonable_python(cell, bytes_mode="base64")
+
+
+def _write(out: Path, rows: list[Cells], semicolons: bool) -> None:
     if separator := _SEPARATORS.get(out.suffix.lower()):
         header = {name: _as_text(name) for row in rows for name in row}
-        writer = csv.DictWriter(table := io.StringIO(), list(header), delimiter=separator)
+        delimiter = ";" if semicolons and separator == "," else separator
+        writer = csv.DictWriter(table := io.StringIO(), list(header), delimiter=delimiter)
         writer.writerow(header)
         writer.writerows({name: _as_text(cell) for name, cell in row.items()} for row in rows)
         write_text(out, f"\ufeff{table.getvalue()}")  # the mark tells a spreadsheet that it is UTF-8
@@ -88,5 +113,7 @@ def _write(out: Path, rows: list[Cells]) -> None:
 
 def _as_text(cell: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and as_number(cell) != cell
-    return f"'{cell}" if risky else cell
+    if isinstance(cell, dict | list):
+        return json.dumps(cell, ensure_ascii=False)
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky and not _SIGNED_NUMBER.fullmatch(cell) else cell

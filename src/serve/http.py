@@ -77,7 +77,7 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
             return HTTPException(400, str(error))
         try:
             caller = _Caller(live, handle, chat.max_completion_tokens or chat.max_tokens)
-            return reasoner.route([example], chat.mode, caller.for_mode)[0]
+            return chat.stopped(reasoner.route([example], chat.mode, caller.for_mode)[0])
         except Cancelled:
             return _LEFT
         except TooLong:
@@ -101,7 +101,7 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
         def tell(event: Event) -> None:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
-        handle = StreamHandle(show=tell if chat.stream else show_nobody)
+        handle = StreamHandle(show=(lambda text: tell(chat.settled(text))) if chat.stream else show_nobody)
         leaving = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
         leaving.add_done_callback(lambda _: handle.gone.set())
         leaving.add_done_callback(lambda _: events.put_nowait(_LEFT))  # its place is free, even if the model stalls
@@ -143,7 +143,7 @@ async def _stream(
     yield line(completion.chunk({"role": "assistant", "content": ""}))
     sent = ""
     while not isinstance(event, HTTPException):
-        text = event.text if isinstance(event, Answer) else event.rstrip("\ufffd")  # a character may be half made
+        text = event.text if isinstance(event, Answer) else event
         if len(text) > len(sent) and text.startswith(sent):
             yield line(completion.chunk({"content": text[len(sent) :]}))
             sent = text

@@ -3,7 +3,8 @@
 import re
 import time
 import uuid
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
@@ -12,7 +13,7 @@ from ..errors import InputError
 from .reasoner import Answer
 
 _EFFORTS = dict.fromkeys(("none", "minimal", "low"), SHORT)
-_UNSUPPORTED = ("tools", "functions", "stop", "logprobs", "logit_bias", "audio")  # ignoring one would mislead
+_UNSUPPORTED = ("logprobs", "logit_bias", "audio")  # ignoring one would mislead
 
 
 class _ImageUrl(BaseModel):
@@ -27,7 +28,7 @@ class _Part(BaseModel):
 
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Part]
+    content: str | list[_Part] | None = None
 
 
 class _StreamOptions(BaseModel):
@@ -40,10 +41,13 @@ class ChatRequest(BaseModel):
     messages: list[_Message] = Field(min_length=1, max_length=1000)
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     max_tokens: PositiveInt | None = None
     max_completion_tokens: PositiveInt | None = None
     n: Literal[1] | None = None
+    stop: str | Annotated[list[str], Field(max_length=64)] | None = None
+    tool_choice: Literal["auto", "none"] | None = None  # tools may be offered, and none is ever called
+    function_call: Literal["auto", "none"] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -58,15 +62,33 @@ class ChatRequest(BaseModel):
     def mode(self) -> str | None:
         return self.reasoning_effort and _EFFORTS.get(self.reasoning_effort, LONG)
 
+    @property
+    def stops(self) -> list[str]:
+        return list(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or []))
+
+    def before_stop(self, text: str) -> str:
+        return text[: min((text.index(stop) for stop in self.stops if stop in text), default=len(text))]
+
+    def settled(self, growing: str) -> str:
+        """What can be sent of a growing reply. Its end may yet become a stop sequence, or be half a character."""
+        text = growing.rstrip("\ufffd")
+        undecided = max(map(len, self.stops), default=1) - 1
+        return self.before_stop(text)[: max(0, len(text) - undecided)]
+
+    def stopped(self, answer: Answer) -> Answer:
+        """The router and the grader have read the whole reply. Only the text that is sent ends at a stop sequence."""
+        text = self.before_stop(answer.text)
+        return answer if text == answer.text else replace(answer, text=text, cut_off=False)
+
     def row(self) -> dict[str, Any]:
         """As a row of a chat file, so that it is read as the evaluated ones were."""
-        if self.messages[-1].role != "user":
+        if self.messages[-1].role != "user" or not self.messages[-1].content:
             raise InputError("The last message must be the user's question.")
         parts = [part for message in self.messages if isinstance(message.content, list) for part in message.content]
         urls = [part.image_url.url for part in parts if part.image_url]
         if len(urls) > 1 or not all(re.match(r"data:[\w/.+-]*;base64,", url) for url in urls):
             raise InputError("Send one image, as a data:image/png;base64,... URL. No other URL or file is read.")
-        return {"question": [message.model_dump(exclude_unset=True) for message in self.messages]}
+        return {"question": [message.model_dump(exclude_unset=True) for message in self.messages if message.content]}
 
 
 class Completion:
