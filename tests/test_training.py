@@ -102,7 +102,8 @@ def test_any_micro_batching_trains_as_a_plain_pytorch_loop_does(train, trees, se
 
 def test_each_epoch_has_each_question_once_and_max_steps_ends_the_plan():
     first, second = plan_epochs(11, 5, 2, seed=0)
-    assert sorted(i for step in first for i in step) == sorted(i for step in second for i in step) == list(range(11))
+    for epoch in (first, second):
+        assert sorted(index for step in epoch for index in step) == list(range(11))
     assert first != second
     assert list(map(len, plan_epochs(11, 5, -1, seed=0, max_steps=7))) == [3, 3, 1]
 

@@ -19,7 +19,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     # Two lengths that happen to be equal in the first batch must not be taken for one, or the next compiles again.
     unrelated_lengths = torch.fx.experimental._config.patch(use_duck_shape=False)  # type: ignore[attr-defined]
     options = torch._dynamo.config.patch(suppress_errors=True, specialize_float=True, optimize_ddp=False)
-    return unrelated_lengths(options(torch.compile(function, dynamic=True)))  # type: ignore[no-any-return]
+    return unrelated_lengths(options(torch.compile(function, dynamic=True)))
 
 
 class LayerRunner:

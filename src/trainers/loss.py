@@ -30,7 +30,7 @@ def chunked_losses(
     if any(weight.requires_grad for weight in head.parameters()):
         return torch.cat([checkpoint(losses, *chunk, use_reentrant=False) for chunk in chunks])
     # A frozen head needs no second pass: a row's loss depends on that row alone, so its gradient can be taken now.
-    values, gradients = [], []
+    values, gradients = list[Tensor](), list[Tensor]()
     for states, targets in chunks:
         states = states.detach().requires_grad_()
         value = losses(states, targets)

@@ -104,12 +104,14 @@ class SFTModule(LightningModule):
         on_cpu, model = self.device.type == "cpu", self.objective.model
         free = free_memory(self.device) // (self.trainer.num_devices if on_cpu else 1)
         trained = sum(weight.numel() for weight in self._trained)
-        if self.sharded:  # a share of the gradients and moments, and the embeddings whole with their gradients
-            free -= 12 * trained // self.trainer.world_size + 16 * model.get_input_embeddings().weight.numel()
+        # The gradients are yet to come, and so are AdamW's two moments, unless a checkpoint has brought them.
+        state = trained * (4 if self.trainer.optimizers[0].state else 12)
+        if self.sharded:  # the embeddings are gathered whole, with their gradients
+            free -= state // self.trainer.world_size + 16 * model.get_input_embeddings().weight.numel()
             least = self.trainer.strategy.reduce(torch.tensor(free, device=self.device), reduce_op="min")
             free = int(least)  # the ranks must cut their steps alike
-        else:  # gradients, two moments, and autocast's 16-bit copies
-            free -= 14 * trained
+        else:  # autocast keeps a 16-bit copy of each trained weight
+            free -= state + 2 * trained
         token_bytes = activation_bytes(model.config, DTYPES[self.trainer.precision].itemsize, self._batcher.packed)
         self.budget = plan_budget(self._finetune, free, token_bytes, on_cpu)
 

@@ -21,8 +21,9 @@ TREE_ATTENTION = "cotwise_tree"
 _MASKED_QUERIES = 512  # no mask has more rows than this
 _PRODUCTS_WIDTH = 1536  # but for the plain products, which beat a CPU's fused kernel in bf16 up to here
 _QUERIES_AT_ONCE = 256
-# PyTorch 2.11 takes grouped heads without being told.
-_GROUPED_HEADS = {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
+_FLASH_OPTIONS: dict[str, Any] = {"window_size": (-1, 0)}  # causal
+if "enable_gqa" in inspect.signature(varlen_attn).parameters:  # PyTorch 2.11 has no such argument
+    _FLASH_OPTIONS["enable_gqa"] = True
 
 
 class Layout(NamedTuple):
@@ -75,7 +76,7 @@ class SegmentAttention:
         key, value = key.index_select(0, self.keys), value.index_select(0, self.keys)
         if self.flash and not dropout:
             extents = (self.query_starts, self.key_starts, self.most_queries, self.most_keys)
-            output: Any = varlen_attn(query, key, value, *extents, scale=scale, window_size=(-1, 0), **_GROUPED_HEADS)
+            output: Any = varlen_attn(query, key, value, *extents, scale=scale, **_FLASH_OPTIONS)
             return output
         segments = zip(
             query.split(self.query_lengths), key.split(self.key_lengths), value.split(self.key_lengths), strict=True
@@ -90,8 +91,8 @@ def _causal(query: Tensor, key: Tensor, value: Tensor, scale: float | None, drop
         mask = torch.ones(queries, len(key), dtype=torch.bool, device=query.device).tril(earlier)
     elif earlier:  # the causal kernel wants a query for every key
         query = pad(query, (0, 0, 0, 0, earlier, 0))
-    output = _fused(*(states.transpose(0, 1)[None] for states in (query, key, value)), mask, scale, dropout)
-    return output[0, -queries:]
+    query, key, value = (states.transpose(0, 1)[None] for states in (query, key, value))
+    return _fused(query, key, value, mask, scale, dropout)[0, -queries:]
 
 
 @dataclass(frozen=True)
