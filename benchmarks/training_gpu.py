@@ -6,6 +6,7 @@ python benchmarks/training_gpu.py --traces  # the memory of a step on one trace 
 The weights are random, in the shapes of Qwen2.5-0.5B and 7B, and so are the tokens, in the lengths of GSM8K's. A
 document is 1,000 more before a question. A step has 16 questions. The first epoch warms up and the second is timed.
 Tokens are counted as TRL gets them: two rows a question, without padding.
+cotwise runs with finetune.flash_attention=true and finetune.compile=true, and compiles within the first epoch.
 """
 
 import argparse

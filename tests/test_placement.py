@@ -93,12 +93,7 @@ def test_only_a_model_that_needs_it_is_sharded(billions, method, gigabytes, expe
     [
         (TORCHRUN, 1, (4, 2), []),
         (TORCHRUN | {"SLURM_NTASKS": "2", "SLURM_NNODES": "2"}, "auto", (4, 2), []),
-        (
-            {"SLURM_NTASKS": "4", "SLURM_NNODES": "2"},
-            "auto",
-            (2, 2),
-            ["SLURMEnvironment"],
-        ),
+        (SRUN, "auto", (2, 2), ["SLURMEnvironment"]),
         ({"SLURM_NTASKS": "1", "SLURM_NNODES": "1"}, "auto", (8, 1), ["LightningEnvironment"]),
         ({}, 1, (1, 1), []),
     ],

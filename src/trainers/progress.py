@@ -9,7 +9,7 @@ from lightning import Callback, Trainer
 from tqdm import tqdm
 
 _TIMED_STEPS = 3  # after the first, which warms up
-_WORTH_COMPILING = 240  # seconds left. Compiling takes about 40, and saves a quarter of the time or more
+_WORTH_COMPILING = 240  # seconds left: a few times what compiling a layer takes
 
 
 class Progress(Callback):
