@@ -62,36 +62,49 @@ def trials(questions: int, sampling: Sampling = GREEDY) -> list[Request]:
     return requests
 
 
-def trial_rows(name: str, model: Any, questions: int, settings: GenerationSettings) -> Iterator[dict[str, Any]]:
-    chat, requests = endless_chat(), trials(questions)
-    jobs = [(chat.prompt(request.prompt), request.max_tokens) for request in requests]
-    tokens = sum(limit for _, limit in jobs)
-    complete(
-        LocalGenerator(model, chat, settings), [Request(request.prompt, 3) for request in requests[:64]]
-    )  # a warm-up
+def time_cotwise(model: Any, requests: list[Request], settings: GenerationSettings) -> dict[str, float]:
+    chat, on_gpu = endless_chat(), torch.cuda.is_available()
+    complete(LocalGenerator(model, chat, settings), [Request(one.prompt, 3) for one in requests[:64]])  # a warm-up
     release_memory()
-    if torch.cuda.is_available():
+    if on_gpu:
         torch.cuda.reset_peak_memory_stats()
     start = time.perf_counter()
-    complete(LocalGenerator(model, chat, settings), requests)
-    row = {"task": "Trials", "model": name, "ours": tokens / (time.perf_counter() - start)}
-    row["peak_gb"] = torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_available() else 0.0
+    tokens = sum(reply.tokens for reply in complete(LocalGenerator(model, chat, settings), requests))
+    rate = tokens / (time.perf_counter() - start)
     release_memory()
+    return {"ours": rate, "peak_gb": torch.cuda.max_memory_allocated() / 1e9 if on_gpu else 0.0}
 
-    torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan anew for each length, which slows the peers
-    generate(model, [(prompt, 3) for prompt, _ in jobs[:64]], None, 64)
+
+def time_peers(model: Any, requests: list[Request]) -> Iterator[dict[str, Any]]:
+    """`generate` takes each mode in one batch. `generate_batch` is stopped once it has taken as long."""
+    chat = endless_chat()
+    jobs = [(chat.prompt(request.prompt), request.max_tokens) for request in requests]
+    generate(model, [(prompt, 3) for prompt, _ in jobs[:64]], None, 64)  # a warm-up
     start = time.perf_counter()
-    for mode in (jobs[0::2], jobs[1::2]):
-        generate(model, mode, None, rows=questions)
+    tokens = sum(generate(model, mode, None, rows=len(mode)) for mode in (jobs[0::2], jobs[1::2]))
     seconds = time.perf_counter() - start
-    yield row | {"peer": "generate", "theirs": tokens / seconds}
+    yield {"peer": "generate", "theirs": tokens / seconds}
     release_memory()
-
     sizes = {"max_batch_tokens": 1024, "max_requests_per_batch": 128, "num_blocks": 512}
-    finished, seconds = generate_batch(model, jobs, None, seconds, **sizes)
-    peer = "generate_batch" if finished == tokens else "generate_batch, stopped unfinished at generate's time"
-    yield row | {"peer": peer, "theirs": finished / seconds}
+    try:
+        finished, seconds = generate_batch(model, jobs, None, seconds, **sizes)
+    except Exception as error:
+        yield {"peer": f"generate_batch failed: {error!r:.100}", "theirs": 0.0}
+    else:
+        yield {"peer": f"generate_batch ({finished / tokens:.0%} done)", "theirs": finished / seconds}
+
+
+def trial_rows(name: str, model: Any, questions: int, flash_attention: bool) -> Iterator[dict[str, Any]]:
+    requests, peers = trials(questions), []
+    row = {"task": "Trials", "model": name} | time_cotwise(model, requests, GenerationSettings())
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan anew for each length, which slows the peers
+    for peer in time_peers(model, requests):
+        peers.append(peer)
+        yield row | peer
     torch.backends.cuda.enable_cudnn_sdp(True)
+    if flash_attention:
+        row |= time_cotwise(model, requests, GenerationSettings(flash_attention=True))
+        yield row | {"task": "Trials with FlashAttention"} | max(peers, key=lambda peer: peer["theirs"])
 
 
 def show(row: dict[str, Any]) -> None:
@@ -135,9 +148,8 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=512)
     parser.add_argument("--only", choices=["trials", "training"])
     parser.add_argument("--operators", action="store_true")
-    parser.add_argument("--flash-attention", action="store_true", help="sets generation.flash_attention")
+    parser.add_argument("--flash-attention", action="store_true", help="also time generation.flash_attention=true")
     arguments = parser.parse_args()
-    settings = GenerationSettings(flash_attention=True) if arguments.flash_attention else GenerationSettings()
     if arguments.operators:
         count_operators(arguments.questions)
         return
@@ -148,8 +160,10 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|", flush=True)
     if arguments.only != "training":
         for name, shape in SHAPES.items():
-            for row in trial_rows(name, random_model(shape, torch.bfloat16), arguments.questions, settings):
+            model = random_model(shape, torch.bfloat16)
+            for row in trial_rows(name, model, arguments.questions, arguments.flash_attention):
                 show(row)
+            del model
             release_memory()
     if arguments.only != "trials":
         from training_gpu import gpu_rows  # it comes last, as Liger changes Qwen2's code for the whole process
