@@ -165,7 +165,7 @@ def test_running_out_of_memory_with_one_row_is_an_error():
 
     model = make_model()
     hook = model.lm_head.register_forward_hook(fail)
-    generator = LocalGenerator(model, CHAT)
+    generator = LocalGenerator(model, CHAT, budget=Budget(2, 32, 1000))
     with pytest.raises(torch.OutOfMemoryError):
         complete(generator, REQUESTS)
     hook.remove()

@@ -43,8 +43,8 @@ class Batch(ABC):
             self._restart()
             raise
         # Only here has the error let go of the failed pass's tensors.
-        self.budget = self.budget.halved(len(self.running))
-        logging.getLogger(__name__).warning(f"Out of memory. Going on with {self.budget.rows} replies at a time.")
+        self.budget = self.budget.halved()
+        logging.getLogger(__name__).warning(f"Out of memory. Going on with up to {self.budget.rows} replies at once.")
         self._restart()
         release_memory()
 

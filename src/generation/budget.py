@@ -24,8 +24,8 @@ class Budget:
     step_tokens: int  # prompt tokens that a step reads, beside one token for each running reply
     slots: int  # tokens whose keys and values are kept. One sequence alone may exceed this
 
-    def halved(self, rows_in_use: int) -> "Budget":
-        return Budget(max(1, min(self.rows, rows_in_use) // 2), max(16, self.step_tokens // 2), self.slots // 2)
+    def halved(self) -> "Budget":
+        return Budget(max(1, self.rows // 2), max(16, self.step_tokens // 2), self.slots // 2)
 
 
 def plan_budget(config: Any, dtype: torch.dtype, device_type: str, free: int, settings: GenerationSettings) -> Budget:
