@@ -61,7 +61,7 @@ def show(trials: list[Trial], runs: list[dict[str, Outcomes]]) -> None:
         cells += [", ".join(f"{100 * mean:.1f}" for mean in own.mean(1)), against(name, "long"), f"{tokens[name]:.1f}"]
         cells += [f"{1 - tokens[name] / tokens['long']:.0%}", f"{np.mean([r[name].long_share for r in runs]):.0%}"]
         print(f"| {' | '.join(cells)} |")
-    for base in [name for name in ("car", "by_set", "random") if name in right]:
+    for base in [name for name in ("car", "by_set", "blind_mix") if name in right]:
         print(f"gain against {base}: {against('gain', base)} points, {tokens['gain'] / tokens[base] - 1:+.0%} tokens")
 
 

@@ -21,6 +21,7 @@ from typing import Any
 import openai
 
 from cotwise.data.trials import Trial, read_trials
+from cotwise.routing.outcomes import replay
 from cotwise.serve.bundle import read_router
 
 
@@ -64,11 +65,9 @@ def load(run: Path, trials: Sequence[Trial], clients: int, effort: str | None) -
     row = f"| {clients} | {'Always long' if effort else 'Routed'} | {len(replies):,} | {rate:.2f} | {tokens:.1f} |"
     if effort:
         return f"{row} |"
-    router = read_router(run / "bundle").router
-    read = [trial.replies[router.scorer.needs] for trial in trials]
-    moved = router.reasons(read) != [reply.cotwise["mode"] == "long" for reply in replies]
-    gaps = sorted(abs(router.scorer.score(read) - (router.threshold or 0))[moved].round(3).tolist())
-    return f"{row} {len(gaps)}, whose scores were this far from the threshold: {gaps} |"
+    paths = replay(read_router(run / "bundle").router, trials)
+    moved = sum(list(path)[-1] != reply.cotwise["mode"] for path, reply in zip(paths, replies, strict=True))
+    return f"{row} {moved} |"
 
 
 def main() -> None:

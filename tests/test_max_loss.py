@@ -1,4 +1,4 @@
-"""A quick form of benchmarks/max_loss.py, and the bound itself against exact probabilities."""
+"""A quick form of the simulations in benchmarks/, and the bound itself against exact probabilities."""
 
 import re
 import runpy
@@ -10,10 +10,10 @@ from conftest import ROOT
 from scipy import stats
 from tiny import three_kinds
 
+from cotwise.routing.certification import log_wealths
 from cotwise.routing.methods import Gain, Quantile
-from cotwise.routing.thresholds import log_wealths
 
-simulate = runpy.run_path(ROOT / "benchmarks" / "max_loss.py")["simulate"]
+simulate = runpy.run_path(ROOT / "benchmarks" / "simulation.py")["simulate"]
 
 
 @pytest.mark.parametrize(("only_long", "only_short"), [(0.05, 0.0), (0.1, 0.05), (0.3, 0.25)])
@@ -38,12 +38,24 @@ def test_copies_within_a_group_are_no_more_evidence_than_one():
 
 @pytest.mark.parametrize("regime", ["helps", "borderline"])
 def test_the_limit_holds_where_the_plain_rule_breaks_it(regime):
-    assert simulate(Quantile(max_loss=0.02), regime, 1000, runs=60)[0] <= 0.1
-    assert simulate(Quantile(quantile=0.999), regime, 1000, runs=3)[0] == 1
+    assert (simulate(Quantile(max_loss=0.02), regime, 1000, range(40)).loss > 0.02).mean() <= 0.1
+    assert (simulate(Gain(max_loss=0.02), regime, 1000, range(10)).loss > 0.02).mean() <= 0.1
+    assert (simulate(Quantile(quantile=0.999), regime, 1000, range(3)).loss > 0.02).all()
 
 
 def test_it_saves_tokens_when_the_modes_are_equal():
-    assert simulate(Gain(max_loss=0.02), "nothing", 7500, runs=5) == (0, 1)
+    assert (simulate(Gain(max_loss=0.02), "nothing", 7500, range(3)).saving > 0.3).all()
+
+
+@pytest.mark.parametrize(("regime", "size"), [("helps", 20), ("helps", 100), ("borderline", 300)])
+def test_the_default_policy_seldom_loses_two_points(regime, size):
+    assert (simulate(Gain(), regime, size, range(20)).loss > 0.02).sum() <= 1
+
+
+def test_the_default_policy_steadily_keeps_the_easier_half_short():
+    fits = simulate(Gain(), "half", 2000, range(5))
+    assert fits.short.min() >= 0.35
+    assert np.ptp(fits.saving) < 0.15
 
 
 def test_too_few_questions_reason_always_and_say_how_many_would_do():

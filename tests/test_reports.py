@@ -71,9 +71,9 @@ def test_figures_by_hand(evaluate):
     ("make", "router", "text"),
     [
         (lambda i: (False, i % 2, [-i / 99]), "gain", "Routing does not pay here: always reason."),
-        (lambda i: (i % 9 == 0, True, [-i / 99]), "quantile", "Routing does not pay here: always reason."),
-        (lambda i: (True, i % 2, [-i / 99]), "gain", "Routing does not pay here: always answer short, which saves 95%"),
-        (lambda i: (False, False, [-i / 99]), "gain", "Routing does not pay here: neither mode"),
+        (lambda i: (i % 9 == 0, True, [-i / 99]), "quantile", "Routing loses 66.5 points [-"),
+        (lambda i: (True, i % 2, [-i / 99]), "gain", "No routing is needed: always answering short saves 95%"),
+        (lambda i: (False, False, [-i / 99]), "gain", "Routing does not pay here: no mode"),
         (lambda i: (i % 2, i % 3 == 0 or i % 5 == 0, [-1]), "none", "Reasoning has no significant effect"),
     ],
 )
@@ -162,13 +162,13 @@ def test_a_cut_off_reply_in_a_file_is_not_right(tmp_path):
         (LINE | {"id": 2, "short": {"correct": True, "logprobs": [float("nan")]}}, "line 2: .*finite"),
         (LINE | {"id": 2, "split": "dev"}, "line 2: split: .*'calibration'"),
         (LINE | {"id": 2, "format": 2}, "line 2: format"),
-        (LINE | {"id": 2, "short": {"correct": True, "tokens": 1}}, "trial '2' has none.*router=none"),
+        (LINE | {"id": 2, "short": {"correct": True, "tokens": 1}}, "trial '2' has none.*router=gain"),
     ],
 )
 def test_a_bad_trial_names_its_line(run, tmp_path, line, message):
     (tmp_path / "t.jsonl").write_text(json.dumps(LINE) + "\n" + (line if isinstance(line, str) else json.dumps(line)))
     with pytest.raises(InputError, match=message):
-        run("trials=t.jsonl")
+        run("trials=t.jsonl", "router=car")
 
 
 def test_a_comparison_gives_the_spread_over_seeds(evaluate, tmp_path):
@@ -198,14 +198,15 @@ def test_a_router_without_information_is_rarely_said_to_pay_or_recommended():
     assert sum(claims) <= 1
 
 
-def test_a_target_replaces_the_recommendation_and_overlap_leaves_calibration(evaluate):
+def test_a_budgets_loss_is_the_headline_and_overlap_leaves_calibration(evaluate):
     leaky = [
         replace(t, group=f"g{index}" if index < 20 else None)
         for part in (TRIALS[:300], TRIALS[300:])
         for index, t in enumerate(part)
     ]
-    report = report_of(evaluate(leaky, "router.budget=5"))
-    assert (report["recommended"], report["counts"]["calibration rows"]) == (None, 280)
+    report = report_of(evaluate(leaky, "router.budget=3"))
+    assert (report["verdict"]["pays"], report["counts"]["calibration rows"]) == (False, 280)
+    assert re.match(r"(Routing|Always answering short) loses 1\d\.\d points", report["verdict"]["text"])
 
 
 @pytest.mark.parametrize("within", [False, True])

@@ -15,13 +15,17 @@ from cotwise.routing.car import crossing
 from cotwise.routing.methods import Car, Gain, Quantile, Signature
 from cotwise.routing.outcomes import Curve, Outcomes, oracle, outcomes_of
 from cotwise.routing.scorers import perplexity
-from cotwise.routing.threshold_router import ThresholdRouter
+from cotwise.serve.bundle import RouterFile
 
 CALIBRATION, TEST = three_kinds(300, "calibration"), three_kinds(90, "test")
 
 
 def figures(outcomes):
     return pytest.approx((outcomes.accuracy.mean(), outcomes.tokens.mean(), outcomes.long_share.mean()))
+
+
+def stored(router):
+    return RouterFile.model_validate_json(RouterFile(weights=None, router=router).model_dump_json()).router
 
 
 def test_perplexity_by_hand_with_and_without_the_end_token():
@@ -84,7 +88,7 @@ def test_gain_learns_that_confidence_means_one_thing_for_numbers_and_another_for
 
     trials = list(map(mixed, range(200)))
     router = Gain().fit(trials, 0)
-    assert outcomes_of(ThresholdRouter.model_validate_json(router.model_dump_json()), trials).accuracy.mean() == 1
+    assert outcomes_of(stored(router), trials).accuracy.mean() == 1
     assert outcomes_of(Gain().fit(trials[:80], 0), trials).accuracy.mean() < 0.8  # too few of each kind
     with pytest.raises(InputError, match="reads `answer`"):
         outcomes_of(router, TEST)
@@ -99,16 +103,14 @@ def test_gain_reasons_where_that_fixes_the_answer_and_car_wherever_it_is_wrong()
     ("short", "long", "constant"), [(False, True, "long"), (True, False, "short"), (True, True, "short")]
 )
 def test_gain_is_constant_where_one_mode_will_do(short, long, constant):
-    assert Gain().fit([trial(i, short, long, [-i / 50]) for i in range(50)], 0).constant == constant
+    assert Gain().fit([trial(i, short, long, [-i / 50]) for i in range(200)], 0).constant == constant
 
 
 @pytest.mark.parametrize("method", [Car(), Quantile(), Gain(), Signature()])
 @pytest.mark.parametrize("size", [1, 2, 300])
 def test_a_router_fits_on_any_size_and_survives_json(method, size):
     router = method.fit(CALIBRATION[:size], 0)
-    np.testing.assert_array_equal(
-        outcomes_of(ThresholdRouter.model_validate_json(router.model_dump_json()), TEST), outcomes_of(router, TEST)
-    )
+    np.testing.assert_array_equal(outcomes_of(stored(router), TEST), outcomes_of(router, TEST))
 
 
 @pytest.mark.parametrize(("budget", "accuracy"), [(1, 1 / 3), (2 + 40 / 6, 1 / 2), (100, 2 / 3)])
@@ -152,7 +154,7 @@ def test_the_curve_is_every_threshold_tried_by_hand(rows):
 def test_oracle_and_area_by_hand():
     trials = [trial(0, False, True), trial(1, True, True)]
     short, long = Outcomes.of(trials, "short"), Outcomes.of(trials, "long")
-    assert figures(oracle(short, long)) == (1, 21, 0.5)
+    assert figures(oracle([short, long])) == (1, 21, 0.5)
     for scores, area in (([1.0, 0.0], 0.125), ([0.0, 1.0], -0.125), ([0.0, 0.0], 0)):
         assert Curve.of(np.array(scores), short, long).area_above_random(short, long) == pytest.approx(area, abs=1e-6)
 
@@ -245,12 +247,11 @@ def test_a_router_that_cannot_be_followed_is_named(modes, message):
         outcomes_of(Scripted(*modes), TEST)
 
 
-@pytest.mark.parametrize(("field", "left_out"), [("end_logprob", "quantile"), ("prompt_tokens", "gain")])
-def test_a_router_that_was_not_chosen_is_left_out_where_a_test_reply_lacks_what_it_reads(field, left_out):
+@pytest.mark.parametrize("left_out", ["quantile", "gain"])
+def test_a_router_that_was_not_chosen_is_left_out_where_a_test_reply_lacks_what_it_reads(left_out):
     def with_field(trials):
-        value = {"end_logprob": -0.5, "prompt_tokens": 9}[field]
         return [
-            replace(t, replies=t.replies | {"short": replace(t.replies["short"], **{field: value})}) for t in trials
+            replace(t, replies=t.replies | {"short": replace(t.replies["short"], end_logprob=-0.5)}) for t in trials
         ]
 
     trials = [*with_field(CALIBRATION), *with_field(TEST[1:]), TEST[0]]
@@ -262,7 +263,7 @@ def test_a_router_that_was_not_chosen_is_left_out_where_a_test_reply_lacks_what_
         compare_routers(trials, (left_out, {"quantile": Quantile, "gain": Gain}[left_out]()), 50, False, 0)
 
 
-@pytest.mark.parametrize("name", ["oracle", "random", "gain", "car_pooled"])
+@pytest.mark.parametrize("name", ["oracle", "blind_mix", "gain", "car_pooled"])
 def test_a_mode_cannot_take_the_name_of_a_control_or_a_router(name):
     trials = [replace(t, replies=t.replies | {name: t.replies["long"]}) for t in (*CALIBRATION, *TEST)]
     with pytest.raises(InputError, match=f"A mode is named '{name}'"):

@@ -21,6 +21,7 @@ defaults:
   - override /router: signature
 name: token_signature
 finetune: {method: none}
+modes: [probe, short, long]
 per_benchmark: true
 data:
   pooled: [multiarith, folio, strategyqa] # the paper evaluates on all their splits

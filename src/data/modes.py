@@ -11,7 +11,7 @@ from .example import Example, Message
 from .kinds import Kind, for_kind
 from .prompts import Prompt, Thinking, conclusion, question_text
 
-PROBE, SHORT, LONG, TALE = "probe", "short", "long", "tale"
+PROBE, SHORT, DRAFT, LONG, TALE = "probe", "short", "draft", "long", "tale"
 
 
 class Demonstration(Settings):
@@ -124,7 +124,7 @@ def build_modes(prompts: Prompts, limits: Limits) -> dict[str, Mode]:
         Mode(SHORT, prompts.short, limits.short, "answer", demos),
         Mode(LONG, prompts.long, limits.long, "rationale", demos, prompts.shots, think=True),
         Mode(TALE, prompts.tale, limits.long, "rationale", demos, budget_instruction=prompts.tale_estimate),
-        Mode("draft", prompts.draft, limits.long, "draft", demos, max(map(len, demos.values()), default=0)),
+        Mode(DRAFT, prompts.draft, limits.long, "draft", demos, max(map(len, demos.values()), default=0)),
         Mode("concise", concise, limits.long, "rationale", demos),
     ]
     modes = {mode.name: mode for mode in built_in}

@@ -1,7 +1,7 @@
 """Replies and trials, and the JSONL file that holds them."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,6 +15,7 @@ from ..settings import explain
 from ..storage import atomic
 from .kinds import Kind
 from .modes import LONG, PROBE, SHORT
+from .prices import NO_PRICES, Prices
 from .splits import group_split
 from .tables import open_text
 
@@ -39,6 +40,8 @@ class Reply:
     correct: bool | None = None
     score: float | None = None
     cached_tokens: int | None = None  # of `prompt_tokens`: those that were not computed again
+    # A local model's: the prompt tokens to compute after this question's reply in each mode or, under its own, at first
+    computed_tokens: dict[str, int] | None = None
 
     @property
     def cut_off(self) -> bool:
@@ -69,6 +72,19 @@ class Trial:
     gold: tuple[str, ...] = ()
     kind: Kind | None = None  # of the gold answer
     choices: tuple[str, ...] = ()
+    prices: Prices = NO_PRICES  # the run's. They are not stored
+
+    def cost(self, path: Mapping[str, Reply]) -> float:
+        """Of asking in these modes in turn, prompts included. The unit is the price of a generated token."""
+        total, asked = 0.0, []
+        for mode, reply in path.items():
+            asked.append(mode)
+            cached = min(reply.cached_tokens or 0, reply.prompt_tokens or 0)
+            uncached = (reply.prompt_tokens or 0) - cached
+            if computed := reply.computed_tokens:
+                uncached, cached = min(computed.get(earlier, reply.prompt_tokens or 0) for earlier in asked), 0
+            total += reply.tokens + self.prices.in_generated_tokens(uncached, cached)
+        return total
 
     @property
     def key(self) -> tuple[str, str]:
@@ -97,6 +113,7 @@ class _ReplyLine(BaseModel):
     correct: bool | None = None
     score: float | None = None
     cached_tokens: NonNegativeInt | None = None
+    computed_tokens: dict[str, NonNegativeInt] | None = None
 
     @model_validator(mode="after")
     def _has_a_cost(self) -> "_ReplyLine":
@@ -209,6 +226,11 @@ def write_trials(path: Path, trials: Iterable[Trial]) -> None:
 
 def by_benchmark(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
     return grouped(trials, lambda trial: trial.benchmark)
+
+
+def graded_modes(trials: Sequence[Trial]) -> list[str]:
+    """The modes that answer, of those that every trial has."""
+    return [mode for mode in trials[0].replies if not is_probe(mode) and all(mode in t.replies for t in trials)]
 
 
 def assign_splits(trials: Sequence[Trial], share: float, seed: int) -> list[Trial]:

@@ -1,36 +1,36 @@
 """Fit every router that the trials allow, and run all policies on the same test questions."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..data.modes import LONG, PROBE, SHORT, TALE
-from ..data.trials import Reply, Trial, by_benchmark
+from ..data.trials import Reply, Trial, by_benchmark, graded_modes
 from ..errors import InputError
 from ..routing.dynamic_cot import Vote
-from ..routing.methods import Car, Gain, Quantile, Signature, ThresholdMethod
-from ..routing.outcomes import Outcomes, mix, oracle, replay
+from ..routing.ladder import LadderRouter
+from ..routing.methods import BuiltInMethod, Car, Gain, Quantile, Signature, ThresholdMethod
+from ..routing.outcomes import Outcomes, best_blind_mix, blend, oracle, pick, replay
 from ..routing.policy import Router, RouterMethod
-from ..routing.threshold_router import ThresholdRouter, branches, scorer_branches, scores_of
-from .recommendation import recommend
+from .sweeps import Sweep, sweep_of
 
 ALL = "all"  # in place of a benchmark's name, for a router that is fitted on all of them
 _ROUTERS = ("car", "quantile", "signature", "gain")
-_POLICIES = {"random", "oracle", "by_set", "transfer", "car_tale", *_ROUTERS, *(f"{n}_pooled" for n in _ROUTERS)}
+_POLICIES = {
+    "random",
+    "blind_mix",
+    "oracle",
+    "by_set",
+    "transfer",
+    "car_tale",
+    *_ROUTERS,
+    *(f"{n}_pooled" for n in _ROUTERS),
+}
 Named = tuple[str, RouterMethod]
-
-
-@dataclass(frozen=True)
-class ThresholdSweep:
-    """What a router would do at any other threshold: each question's score, and its outcome on either side."""
-
-    scores: Floats
-    kept: Outcomes
-    escalated: Outcomes
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Routed:
 
     outcomes: Outcomes
     final: list[tuple[str, Reply]]  # each question's last mode and reply
-    sweep: ThresholdSweep | None
+    sweep: Sweep | None
 
 
 @dataclass(frozen=True)
@@ -56,24 +56,32 @@ class RouterComparison:
     @cached_property
     def modes(self) -> list[str]:
         """The graded modes that every test question has."""
-        return [m for m in self.test[0].replies if m != PROBE and all(m in trial.replies for trial in self.test)]
+        return graded_modes(self.test)
+
+    def shares(self, policy: str, rows: NDArray[np.intp]) -> Floats:
+        """1 where a router answers a question in a mode. Returns (rows, modes)."""
+        final = self.routed[policy].final
+        return np.array([[final[row][0] == mode for mode in self.modes] for row in rows], dtype=float)
 
     def policies(self, rows: NDArray[np.intp]) -> dict[str, Outcomes]:
         """On these test questions: the modes, the controls and the routers."""
         trials = [self.test[row] for row in rows]
         modes = {mode: Outcomes.of(trials, mode) for mode in self.modes}
-        short, long = modes[SHORT], modes[LONG]
+        short, long, fixed = modes[SHORT], modes[LONG], list(modes.values())
         routed = {name: entry.outcomes.at(rows) for name, entry in self.routed.items()}
-        share = routed[self.chosen].long_share.mean() if self.chosen else 0.5
-        policies = {SHORT: short, LONG: long, "random": mix(short, long, share), "oracle": oracle(short, long)}
+        controls = {"random": blend([short, long], [0.5, 0.5])}
+        if self.chosen:
+            controls["random"] = blend(fixed, self.shares(self.chosen, rows).mean(0))
+            controls["blind_mix"] = best_blind_mix(fixed, routed[self.chosen].cost.mean())
+        controls["oracle"] = oracle([short, *fixed])
         if self.better_modes:
-            policies["by_set"] = mix(short, long, [self.better_modes[trial.benchmark] == LONG for trial in trials])
-        return policies | modes | routed
+            controls["by_set"] = pick(fixed, [self.modes.index(self.better_modes[t.benchmark]) for t in trials])
+        return {SHORT: short, LONG: long} | modes | controls | routed
 
 
 def check_names(modes: Iterable[str], chosen: Named | None) -> None:
     """Modes, controls and routers share the report's table, so no two may have one name."""
-    own = {chosen[0]} if chosen and not isinstance(chosen[1], ThresholdMethod) else set()
+    own = {chosen[0]} if chosen and not isinstance(chosen[1], BuiltInMethod) else set()
     if taken := own & _POLICIES:
         raise InputError(f"The report has a policy {min(taken)!r} already. Give router.name another.")
     if taken := set(modes) & (_POLICIES | own):
@@ -98,11 +106,11 @@ def compare_routers(
     if lacking := next((trial for trial in (*calibration, *test) if LONG not in trial.replies), None):
         raise InputError(f"Trial {lacking.id!r} has only a probe. Give it short and long replies, as the others have.")
 
-    chosen_name, chosen_method = chosen or (None, None)
+    chosen_name = chosen[0] if chosen else None
     methods: dict[str, RouterMethod] = {m.name: m for m in (Car(), Quantile(), Signature(window=window), Gain())}
     if chosen:
         methods[chosen[0]] = chosen[1]
-    fitted, routed, notes, candidates = {}, {}, [], {}
+    fitted, routed, notes = {}, {}, []
     for name, method in methods.items():
         basis = train if isinstance(method, Car) and method.fit_on == "train" else calibration
         if problem := _why_unfit(name, method, basis, test):
@@ -123,13 +131,10 @@ def compare_routers(
         if name == chosen_name and per_benchmark:  # a served request names no benchmark, so the bundle gets this one
             fitted[f"{name}_pooled"] = {ALL: method.fit(basis, seed)}
             routed[f"{name}_pooled"] = _route(fitted[f"{name}_pooled"], test)
-        if basis is calibration:
-            candidates[name] = method
 
-    has_target = isinstance(chosen_method, ThresholdMethod) and (chosen_method.budget or chosen_method.max_loss)
     recommended = None
-    if calibration and not per_benchmark and not has_target:
-        recommended = recommend(dict(reversed(candidates.items())), calibration, seed)
+    if isinstance(gain := fitted.get("gain", {}).get(ALL), LadderRouter):
+        recommended = gain.constant or "gain"
     router = fitted[f"{chosen_name}_pooled" if per_benchmark else chosen_name][ALL] if chosen_name else None
     return RouterComparison(
         test, chosen_name, router, routed, fitted, recommended, _better_modes(calibration, test), notes
@@ -168,7 +173,7 @@ def _why_unfit(name: str, method: RouterMethod, basis: Sequence[Trial], test: Se
             if not has_logprobs([trial], method.needs):
                 return (
                     f"router={name} reads the `logprobs` of the {method.needs} reply, and trial {trial.id!r} "
-                    "has none. Log them, choose another router, or compare the modes alone with router=none."
+                    "has none. Log them, or set router=gain, which can do without."
                 )
     if not basis:
         return f"There are no trials to fit router={name} on. Add questions, or set router=none."
@@ -191,33 +196,22 @@ def _route(routers: Mapping[str, Router], test: Sequence[Trial]) -> Routed:
     """`routers` has one for ALL, or one for each benchmark."""
     parts = {ALL: test} if list(routers) == [ALL] else by_benchmark(test)
     paths = [path for name, part in parts.items() for path in replay(routers[name], part)]
-    sweeps = [sweep for name, part in parts.items() if (sweep := _sweep(routers[name], part))]
-
-    def joined(side: Callable[[ThresholdSweep], Outcomes]) -> Outcomes:
-        return Outcomes(*np.hstack([side(sweep) for sweep in sweeps]))
-
-    sweep = None
-    if len(sweeps) == len(parts):
-        scores = np.concatenate([sweep.scores for sweep in sweeps])
-        sweep = ThresholdSweep(scores, joined(lambda part: part.kept), joined(lambda part: part.escalated))
-    return Routed(Outcomes.charge(paths), [next(reversed(path.items())) for path in paths], sweep)
-
-
-def _sweep(router: Router, trials: Sequence[Trial]) -> ThresholdSweep | None:
-    if isinstance(router, ThresholdRouter):
-        return ThresholdSweep(scores_of(router.scorer, trials), *scorer_branches(router.scorer, trials))
-    if isinstance(router, Vote):
-        scores = router.scores([trial.replies for trial in trials])
-        return ThresholdSweep(scores, *branches(trials, list(router.scorers), router.limits))
-    return None
+    sweep = sweep_of([(routers[name], part) for name, part in parts.items()])
+    return Routed(Outcomes.charge(test, paths), [next(reversed(path.items())) for path in paths], sweep)
 
 
 def _better_modes(calibration: Sequence[Trial], test: Sequence[Trial]) -> dict[str, str]:
+    """Each set's most accurate mode on calibration, and the cheapest of equals."""
     sets = by_benchmark(calibration)
     if len(sets) < 2 or not sets.keys() >= by_benchmark(test).keys():
         return {}
-    right = {mode: {name: Outcomes.of(p, mode).accuracy.sum() for name, p in sets.items()} for mode in (SHORT, LONG)}
-    return {name: LONG if right[LONG][name] > right[SHORT][name] else SHORT for name in sets}
+
+    def merit(trials: Sequence[Trial], mode: str) -> tuple[float, float]:
+        outcomes = Outcomes.of(trials, mode)
+        return outcomes.accuracy.sum(), -outcomes.cost.sum()
+
+    modes = graded_modes([*calibration, *test])
+    return {name: max(modes, key=partial(merit, part)) for name, part in sets.items()}
 
 
 def _with_replies(trial: Trial, replies: dict[str, Reply]) -> Trial:

@@ -63,7 +63,8 @@ def trial_notes(name: str, trials: Sequence[Trial], modes: Sequence[str], window
     for mode in modes:
         answered = [(trial.replies[mode], trial.gold) for trial in trials if mode in trial.replies]
         if (share := sum(reply.cut_off for reply, _ in answered) / len(trials)) > _MANY:
-            notes.append(f"{share:.0%} of {mode} replies were cut off and count as not right. Raise limits.{mode}.")
+            limit = SHORT if mode == SHORT else LONG
+            notes.append(f"{share:.0%} of {mode} replies were cut off and count as not right. Raise limits.{limit}.")
         if (share := sum(not reply.parsed for reply, _ in answered) / len(trials)) > _MANY:
             notes.append(f"{share:.0%} of {mode} replies hold no readable answer and count as not right.")
         if (wordy := sum(_buries_the_gold(*pair) for pair in answered)) > _MANY * len(trials):

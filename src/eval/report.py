@@ -28,7 +28,7 @@ class Verdict(Record):
 
 
 class Edge(Record):
-    against: str  # the blind policy that a router must beat to show any skill: random, or short
+    against: str  # the blind policy that a router must beat to show any skill
     interval: Interval  # of the router's accuracy less that policy's
 
 
@@ -37,7 +37,7 @@ class Lead(Record):
 
     difference: float
     interval: Interval
-    saving: float
+    saving: float  # of the cost
     saving_interval: Interval
     within_sets: Interval | None = None  # of its lead over reasoning blindly, in each set as often as it does
 
@@ -55,11 +55,15 @@ class Policy(Record):
     tokens: float  # all that were generated, probes and discarded answers too
     tokens_without_probe: float  # as the Token Signature paper counts
     prompt_tokens: float | None  # None where a trials file has none
+    cost: float | None = None  # with the prompts, in the price of a generated token
+    routes: dict[str, float] | None = None  # of a router: the share of questions that it answers in each mode
     long_share: float  # of questions that are not answered short
     difference: float  # its accuracy less that of always-long
     interval: Interval  # of that difference, paired
     saving: float  # the share of always-long's tokens that it saves
     saving_interval: Interval
+    cost_saving: float | None = None  # the share of always-long's cost that it saves
+    cost_saving_interval: Interval | None = None
     area_above_random: float | None = None  # of a router: its curve's mean height over the blind mix
     edge: Edge | None = None  # of the chosen router
     against_by_set: Lead | None = None  # of the chosen router, with several sets
@@ -77,7 +81,7 @@ class Reasoning(Record):
     z_verdict: Finding
     mcnemar_p: float  # the paired test
     holm_p: float | None = None  # the same, corrected for the number of benchmarks
-    verdict: Finding  # by the paired test
+    verdict: Finding  # by the paired test and Holm's correction. The report's words go by `interval`
 
 
 class Indicators(Record):
@@ -94,6 +98,7 @@ class TradeOff(Record):
 
     tokens: list[float]
     accuracy: list[float]
+    cost: list[float] | None = None
 
 
 class Histogram(Record):
@@ -112,7 +117,7 @@ class Perplexity(Record):
 
 
 class Majority(Record):
-    label: str  # the commonest gold label among the test questions
+    label: str  # the commonest gold answer among the test questions
     accuracy: float  # of always giving it
 
 
@@ -123,7 +128,8 @@ class Benchmark(Record):
     groups: int  # independent units among them
     metric: str | None = None
     out_of_domain: bool = False
-    majority: Majority | None = None  # for a set of labels
+    majority: Majority | None = None
+    chance: float | None = None  # of a blind guess, where all questions have choices
     policies: dict[str, Policy]  # empty where there are only probes
     reasoning: Reasoning | None = None
     signature: Indicators | None = None
@@ -135,6 +141,7 @@ class FittedRouter(Record):
     threshold: float | None  # it reasons above this score
     constant: str | None  # or it always takes this mode
     note: str
+    questions_needed: int | None = None  # the calibration questions that would show a cheaper policy to be safe
 
 
 class Hits(Record):
@@ -206,7 +213,8 @@ class Report(Record):
     seed: int = 0
     verdict: Verdict
     router: str | None  # the chosen one
-    recommended: str | None = None  # the policy that cross-validation on calibration favours
+    recommended: str | None = None  # what `gain` decided on calibration: a fixed mode, or "gain"
+    output_price: float | None = None  # of a million generated tokens, where prices were given
     benchmarks: dict[str, Benchmark]
     overall: Benchmark | None = None  # None where a run only filters chains
     routers: dict[str, dict[str, FittedRouter]] = {}  # by policy, then by benchmark or "all"

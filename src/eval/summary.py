@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..arrays import Floats, group_numbers
 from ..data.modes import LONG, PROBE, SHORT
 from ..data.trials import Trial, by_benchmark
-from ..routing.outcomes import Curve, Outcomes, mix
+from ..routing.outcomes import Outcomes, blend
 from ..routing.scorers import PerplexityScorer, ends_known
 from . import significance as tests
 from .comparison import RouterComparison, has_logprobs
@@ -46,21 +46,29 @@ def _benchmark(comparison: RouterComparison, rows: NDArray[np.intp], window: int
     policies = comparison.policies(rows)
     short, long = policies[SHORT], policies[LONG]
     figures.policies = _against_long(policies, comparison.chosen, trials, seed)
+    if (chosen := comparison.chosen) and (lead := figures.policies[chosen].against_by_set):
+        modes = [policies[mode] for mode in comparison.modes]
+        lead.within_sets = _within_sets(policies[chosen], comparison.shares(chosen, rows), modes, trials, seed)
     figures.curves = {}
     for name, routed in comparison.routed.items():
-        if sweep := routed.sweep:
-            curve = Curve.of(sweep.scores[rows], sweep.kept.at(rows), sweep.escalated.at(rows))
+        shares = zip(comparison.modes, comparison.shares(name, rows).mean(0).tolist(), strict=True)
+        figures.policies[name].routes = {mode: share for mode, share in shares if share}
+        if routed.sweep:
+            curve = routed.sweep.curve(rows)
             figures.policies[name].area_above_random = curve.area_above_random(short, long)
             shown = np.unique(np.linspace(0, len(curve.tokens) - 1, _CURVE_POINTS).round().astype(int))
             figures.curves[name] = TradeOff(
-                tokens=curve.tokens[shown].tolist(), accuracy=curve.accuracy[shown].tolist()
+                **{field: getattr(curve, field)[shown].tolist() for field in TradeOff.model_fields}
             )
     figures.reasoning = _reasoning(short, long, figures.policies[SHORT].interval)
     if has_logprobs(trials, SHORT):
         figures.perplexity = _perplexity(trials, short)
-    if all(trial.kind == "label" and trial.gold for trial in trials):
-        label, count = Counter(trial.gold[0] for trial in trials).most_common(1)[0]
+    if all(trial.choices and trial.kind != "multi_choice" for trial in trials):
+        figures.chance = float(np.mean([max(1, len(trial.gold)) / len(trial.choices) for trial in trials]))
+    if all(trial.gold for trial in trials):
+        label, count = Counter(gold for trial in trials for gold in dict.fromkeys(trial.gold)).most_common(1)[0]
         figures.majority = Majority(label=label, accuracy=count / len(trials))
+    if all(trial.kind == "label" and trial.gold for trial in trials):
         final = {mode: [trial.replies[mode] for trial in trials] for mode in comparison.modes}
         final |= {name: [routed.final[row][1] for row in rows] for name, routed in comparison.routed.items()}
         for name, replies in final.items():
@@ -74,12 +82,11 @@ def _benchmark(comparison: RouterComparison, rows: NDArray[np.intp], window: int
 def _against_long(
     policies: dict[str, Outcomes], chosen: str | None, trials: list[Trial], seed: int
 ) -> dict[str, Policy]:
-    short, long = policies[SHORT], policies[LONG]
-    columns = [(outcomes.accuracy - long.accuracy, outcomes.tokens) for outcomes in policies.values()]
+    long = policies[LONG]
+    columns = [(outcomes.accuracy - long.accuracy, outcomes.tokens, outcomes.cost) for outcomes in policies.values()]
     resampled = tests.bootstrap_means(np.vstack([long.accuracy, *columns]).T, [trial.unit for trial in trials], seed)
     long_accuracy = resampled[:, 0]
-    gaps = dict(zip(policies, resampled[:, 1::2].T, strict=True))
-    tokens = dict(zip(policies, resampled[:, 2::2].T, strict=True))
+    gaps, tokens, costs = (dict(zip(policies, resampled[:, first::3].T, strict=True)) for first in (1, 2, 3))
 
     def lead(name: str, over: str) -> list[float]:
         return tests.paired_interval(policies[name].accuracy - policies[over].accuracy, gaps[name] - gaps[over])
@@ -98,32 +105,34 @@ def _against_long(
             interval=[0.0, 0.0] if is_long else lead(name, LONG),
             saving=float(_saving(means["tokens"], long.tokens.mean())),
             saving_interval=tests.percentile_interval(_saving(tokens[name], tokens[LONG])),
+            cost_saving=float(_saving(means["cost"], long.cost.mean())),
+            cost_saving_interval=tests.percentile_interval(_saving(costs[name], costs[LONG])),
         )
     if chosen:
-        blind = "random" if long.accuracy.mean() > short.accuracy.mean() else SHORT
-        figures[chosen].edge = Edge(against=blind, interval=lead(chosen, blind))
+        figures[chosen].edge = Edge(against="blind_mix", interval=lead(chosen, "blind_mix"))
     if chosen and (control := policies.get("by_set")):
         router = policies[chosen]
         figures[chosen].against_by_set = Lead(
             difference=float((router.accuracy - control.accuracy).mean()),
             interval=lead(chosen, "by_set"),
-            saving=float(_saving(router.tokens.mean(), control.tokens.mean())),
-            saving_interval=tests.percentile_interval(_saving(tokens[chosen], tokens["by_set"])),
-            within_sets=_within_sets(router, short, long, trials, seed),
+            saving=float(_saving(router.cost.mean(), control.cost.mean())),
+            saving_interval=tests.percentile_interval(_saving(costs[chosen], costs["by_set"])),
         )
     return figures
 
 
-def _within_sets(router: Outcomes, short: Outcomes, long: Outcomes, trials: list[Trial], seed: int) -> list[float]:
+def _within_sets(
+    router: Outcomes, routes: Floats, modes: list[Outcomes], trials: list[Trial], seed: int
+) -> list[float]:
     sets = group_numbers([trial.benchmark for trial in trials])
-    shares = np.bincount(sets, router.long_share) / np.bincount(sets)
-    lead = router.accuracy - mix(short, long, shares[sets]).accuracy
+    shares = np.array([routes[sets == own].mean(0) for own in range(sets.max() + 1)])
+    lead = router.accuracy - blend(modes, shares[sets]).accuracy
     resampled = tests.bootstrap_means(lead[:, None], [trial.unit for trial in trials], seed)
     return tests.paired_interval(lead, resampled[:, 0])
 
 
-def _saving(tokens: Any, long_tokens: Any) -> Floats:
-    return np.asarray((long_tokens - tokens) / np.maximum(long_tokens, 1e-9))
+def _saving(spent: Any, before: Any) -> Floats:
+    return np.asarray((before - spent) / np.maximum(before, 1e-9))
 
 
 def _macro_f1(gold: list[str], said: list[str]) -> float:

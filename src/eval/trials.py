@@ -1,30 +1,53 @@
 """Trials: each question's replies in every mode, and their grades."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+from os.path import commonprefix
 
 from ..data.answers import kind_of
+from ..data.chat import Chat
 from ..data.example import Example
 from ..data.modes import PROBE, Mode
 from ..data.prompts import conclusion, question_label
 from ..data.served import ServedKinds
 from ..data.trials import Reply, Trial
-from ..generation.modes import ModeRunner
+from ..generation.modes import Ask, ModeRunner
 from ..grading.answers import read_reply
 from ..grading.grader import Grader, graded, with_answer
 
 Plan = Mapping[str, tuple[Sequence[Example], Sequence[Mode]]]  # by split: its questions, and the modes to ask them in
 
 
-def run_trials(runner: ModeRunner, plan: Plan, served: ServedKinds) -> list[Trial]:
-    """The replies are not graded yet. A question with several rows is asked once."""
+def run_trials(runner: ModeRunner, plan: Plan, served: ServedKinds, chat: Chat | None = None) -> list[Trial]:
+    """The replies are not graded yet. A question with several rows is asked once. `chat` is a local model's."""
     questions = {example.key: (split, example) for split, (examples, _) in plan.items() for example in examples}
     by_document = sorted(questions.values(), key=lambda question: _document_order(question[1]))
     asks = [(served.apply(example), mode) for split, example in by_document for mode in plan[split][1]]
     trials = {key: _empty_trial(example, split) for key, (split, example) in questions.items()}
-    for (example, mode), reply in zip(asks, runner.ask(asks), strict=True):
+    replies = runner.ask(asks)
+    if chat:
+        computed = _computed_tokens(asks, chat)
+        replies = [replace(reply, computed_tokens=own) for reply, own in zip(replies, computed, strict=True)]
+    for (example, mode), reply in zip(asks, replies, strict=True):
         trials[example.key].replies[mode.name] = reply
     return list(trials.values())
+
+
+def _computed_tokens(asks: Sequence[Ask], chat: Chat) -> Iterator[dict[str, int]]:
+    """A prompt's start is free where the last question's, or this one's in an earlier mode, began alike.
+
+    This is read off the prompts: what the engine really copied depends on which modes shared its batch.
+    """
+    last: dict[str, list[int]] = {}
+    for _, on_image in groupby(asks, lambda ask: ask[0].image):
+        last.clear()  # another image has the same placeholder tokens
+        for _, own in groupby(on_image, lambda ask: ask[0].key):
+            prompts = {mode.name: list(chat.prompt(mode.prompt(example))) for example, mode in own}
+            for name, ids in prompts.items():
+                before = prompts | {name: last.get(name, [])}
+                yield {mode: len(ids) - len(commonprefix([ids, other])) for mode, other in before.items()}
+            last = prompts
 
 
 def grade_trials(

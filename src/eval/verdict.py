@@ -3,12 +3,8 @@
 from collections.abc import Mapping
 
 from ..data.modes import LONG, SHORT
-from .report import Benchmark, Lead, Policy, Verdict
-
-MIN_SAVING = 0.05  # a smaller share of the tokens does not pay for running a router
-MAX_LOSS = 0.02  # nor does a larger loss of accuracy, even where too few questions make it insignificant
-_ADVICE = {SHORT: "always answer short", LONG: "always reason"}
-_BLIND = {"random": "reasoning at random as often", SHORT: "always answering short"}
+from ..routing.gain import MAX_LOSS, MIN_SAVING
+from .report import Benchmark, Lead, Policy, Report, Verdict
 
 
 def points(difference: float, interval: list[float] | None = None) -> str:
@@ -29,19 +25,35 @@ def probe_verdict(benchmarks: Mapping[str, Benchmark]) -> Verdict:
     return Verdict(pays=None, text=f"Predicted from probes. {parts}.", details=details)
 
 
-def routing_verdict(
-    overall: Benchmark, chosen: str | None, recommended: str | None, max_loss: float | None, budget: float | None
-) -> Verdict:
+def finding(interval: list[float]) -> str:
+    """The one test behind the report's words on reasoning. Unlike McNemar's and the z-test, it allows for groups."""
+    return "helps" if interval[0] > 0 else "hurts" if interval[1] < 0 else "has no significant effect"
+
+
+def routing_verdict(report: Report, max_loss: float) -> Verdict:
+    """The headline is about the chosen policy, which the bundle holds. Test questions never pick another."""
+    overall, chosen = report.overall, report.router
+    assert overall
     details = [_reasoning(overall)]
-    if recommended:
-        advice = _ADVICE.get(recommended, f"router={recommended}")
-        details.append(f"Recommended by cross-validation on calibration: {advice}.")
+    if report.recommended and chosen != "gain":
+        details.append(f"Calibration supports {_policy_words(report.recommended)}: use router=gain.")
     if not chosen:
         return Verdict(pays=None, text=details[0], details=details[1:])
-    pays, text, facts = _routing(overall.policies, chosen, max_loss or 0, budget)
-    if lead := overall.policies[chosen].against_by_set:
-        details.insert(0, _against_sets(lead))
-    return Verdict(pays=pays, text=text, details=[facts, *details])
+    router = overall.policies[chosen]
+    needed = max((fitted.questions_needed or 0 for fitted in report.routers.get(chosen, {}).values()), default=0)
+    pays, text = _headline(overall.policies, router, max_loss, needed)
+    guess = max(overall.chance or 0, overall.majority.accuracy if overall.majority else 0)
+    if router.accuracy and router.accuracy_interval and router.accuracy_interval[0] <= guess:
+        pays = False
+        text += f" At {router.accuracy:.1%} right, it is not shown to beat a guess, which gets {guess:.1%}."
+    if router.against_by_set:
+        details.insert(0, _against_sets(router.against_by_set))
+    return Verdict(pays=pays, text=text, details=[_facts(overall.policies, chosen), *details])
+
+
+def _policy_words(policy: str) -> str:
+    known = {SHORT: "always answering short", LONG: "always reasoning", "gain": "routing"}
+    return known.get(policy, f"always answering in the {policy} mode")
 
 
 def _against_sets(lead: Lead) -> str:
@@ -51,56 +63,68 @@ def _against_sets(lead: Lead) -> str:
     cheaper = loss_is_acceptable and lead.saving >= MIN_SAVING and lead.saving_interval[0] > 0
     beats_blind = lead.within_sets is not None and lead.within_sets[0] > 0
     if (low > 0 or cheaper) and beats_blind:
-        finding = "it gains from telling questions apart"
+        shown = "it gains from telling questions apart"
     else:
-        finding = "no gain from telling questions apart is shown"
+        shown = "no gain from telling questions apart is shown"
     return (
         f"Against each set's better mode (by_set) it is at {points(lead.difference, lead.interval)} points with "
-        f"{abs(lead.saving):.0%} {'fewer' if lead.saving >= 0 else 'more'} tokens, so {finding}."
+        f"{abs(lead.saving):.0%} {'less' if lead.saving >= 0 else 'more'} cost, so {shown}."
     )
 
 
 def _reasoning(overall: Benchmark) -> str:
     effect = overall.reasoning
     assert effect
-    low, high = effect.interval
     size = f"{points(effect.gain, effect.interval)} points against short answers on {overall.n:,} questions"
     if (cut_off := overall.policies[LONG].cut_off) > 0.1:
         size += f", with {cut_off:.0%} of reasoned replies cut off"
-    if effect.verdict == "none" or low <= 0 <= high:  # the interval allows for groups, and McNemar's test does not
-        return f"Reasoning has no significant effect: {size}. That does not rule out a difference within the interval."
-    return f"Reasoning {'helps' if effect.gain > 0 else 'hurts'}: {size}."
+    caution = " That does not rule out a difference within the interval."
+    return f"Reasoning {finding(effect.interval)}: {size}.{caution * (effect.interval[0] <= 0 <= effect.interval[1])}"
 
 
-def _routing(policies: Mapping[str, Policy], name: str, max_loss: float, budget: float | None) -> tuple[bool, str, str]:
-    """Whether routing pays, the headline, and the facts behind it."""
+def _facts(policies: Mapping[str, Policy], name: str) -> str:
     router, short, long = policies[name], policies[SHORT], policies[LONG]
-    assert router.edge
-    low, high = router.interval
-    change = f"{points(router.difference)} points [{100 * low:+.1f}, {100 * high:+.1f}]"
-    saves = f"{'saves' if router.saving >= 0 else 'adds'} {abs(router.saving):.0%} of tokens at {change}"
-    facts = (
-        f"The chosen router, {name}, reasons on {router.long_share:.0%} of test questions: {router.accuracy:.1%} "
-        f"right at {router.tokens:.1f} tokens, against {long.accuracy:.1%} at {long.tokens:.1f} when always "
+    routes = ", ".join(f"{share:.0%} {mode}" for mode, share in (router.routes or {}).items())
+    return (
+        f"The chosen policy, {name}, answers the test questions {routes}: {router.accuracy:.1%} "
+        f"right at {router.tokens:.1f} generated tokens, against {long.accuracy:.1%} at {long.tokens:.1f} when always "
         f"reasoning and {short.accuracy:.1%} at {short.tokens:.1f} when always short."
     )
-    if not short.accuracy and not long.accuracy:
-        return False, "Routing does not pay here: neither mode gets any test question right.", facts
-    loss_is_acceptable = bool(budget) or (high >= -max_loss and router.difference >= -max(max_loss, MAX_LOSS))
-    if router.long_share == 0 and router.saving > 0 and loss_is_acceptable:
-        return False, f"Routing does not pay here: always answer short, which {saves}.", facts
-    more_accurate = low > 0
-    cheaper = loss_is_acceptable and router.saving >= MIN_SAVING and router.saving_interval[0] > 0
-    if (more_accurate or cheaper) and router.edge.interval[0] > 0:
-        return True, f"Routing {saves}.", facts
-    better_mode, its_long_share = (SHORT, 0) if short.accuracy >= long.accuracy else (LONG, 1)
-    if router.long_share != its_long_share:
-        if more_accurate or cheaper:
-            lack = f"it is not shown to beat {_BLIND[router.edge.against]}"
-        elif loss_is_acceptable:
-            lack = "that saving is too small or too uncertain"
-        else:
-            lack = "that loss is too large"
-        facts += f" It {saves}, but {lack}."
-        facts += f" A bundle follows its router, which calibration chose, unless you pass it the mode {better_mode}."
-    return False, f"Routing does not pay here: {_ADVICE[better_mode]}.", facts
+
+
+def _headline(policies: Mapping[str, Policy], router: Policy, max_loss: float, needed: int) -> tuple[bool, str]:
+    """Whether routing pays, and the sentence. `needed` is the size of calibration that might show a saving."""
+    assert router.edge
+    assert router.cost_saving is not None
+    assert router.cost_saving_interval
+    if not policies["oracle"].accuracy:
+        return False, "Routing does not pay here: no mode gets any test question right."
+    routes = router.routes or {}
+    fixed = next((mode for mode in routes if len(routes) == 1 and router.cost == policies[mode].cost), None)
+    if fixed == LONG and needed:
+        return False, f"No saving is shown to be safe yet: always reason, or calibrate on about {needed:,} questions."
+    if fixed == LONG:
+        return False, "Routing does not pay here: always reason."
+    low, high = router.interval
+    interval = f"[{100 * low:+.1f}, {100 * high:+.1f}]"
+    effect = _cost_words(router.cost_saving, router.saving)
+    if high < -max_loss or router.difference < -max(max_loss, MAX_LOSS):
+        subject = _policy_words(fixed or "gain").capitalize()
+        return False, f"{subject} loses {-100 * router.difference:.1f} points {interval}, and {effect}."
+    effect += f" at {points(router.difference)} points {interval}"
+    if fixed:
+        return False, f"No routing is needed: {_policy_words(fixed)} {effect}."
+    cheaper = router.cost_saving >= MIN_SAVING and router.cost_saving_interval[0] > 0
+    if not (low > 0 or cheaper):
+        return False, f"Routing is not shown to pay: it {effect}."
+    if router.edge.interval[0] <= 0:
+        return False, f"Routing {effect}, but is not shown to beat a blind mix of the modes at that cost."
+    return True, f"Routing {effect}."
+
+
+def _cost_words(cost: float, tokens: float) -> str:
+    """Of the shares that are saved. The whole cost comes first, as it can rise while generated tokens fall."""
+    if abs(cost - tokens) < 1e-9:
+        return f"{'saves' if cost >= 0 else 'adds'} {abs(cost):.0%} of tokens"
+    whole = f"saves {cost:.0%} of the cost" if cost >= 0 else f"adds {-cost:.0%} to the cost"
+    return f"{whole} ({abs(tokens):.0%} {'fewer' if tokens >= 0 else 'more'} generated tokens)"

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from ..components import Component, NamedComponent
-from ..data.modes import PROBE, SHORT, Limits, Mode, Prompts, build_modes
+from ..data.modes import DRAFT, LONG, PROBE, SHORT, Limits, Mode, Prompts, build_modes
+from ..data.prices import Prices
 from ..data.settings import DataSettings
 from ..distill.settings import DistillSettings, RankSettings
 from ..errors import InputError
@@ -58,6 +59,7 @@ class Config(Settings):
     optimizer: OptimizerSettings
     trainer: TrainerSettings
     router: NamedComponent
+    prices: Prices
     window: int = Field(ge=2)
     per_benchmark: bool
     voters: tuple[str, ...]
@@ -130,6 +132,9 @@ def parse_config(values: dict[str, Any]) -> Config:
     if str(distill["method"]) not in methods:
         raise InputError(f"distill.method={distill['method']} is none of {', '.join(methods)}. Check its spelling.")
     distill["definition"] = methods[distill["method"]]
+    if values["modes"] == "auto":
+        probes = values["finetune"]["method"] != "none" or values["router"]["name"] == "signature"
+        values["modes"] = (PROBE, SHORT, LONG) if probes else (SHORT, DRAFT, LONG)
     try:
         return Config.model_validate(values)
     except ValidationError as error:

@@ -8,7 +8,7 @@ from ..data.questions import Layout
 from ..data.trials import trials_path
 from ..distill.filters import revise
 from ..errors import InputError
-from ..routing.methods import Signature, ThresholdMethod
+from ..routing.methods import BuiltInMethod, Gain, Signature
 from .config import Config
 
 
@@ -57,7 +57,7 @@ def _of_models(config: Config) -> Iterator[str]:
 
 def _of_routing(config: Config) -> Iterator[str]:
     router, live = config.router.build("router"), not config.trials
-    if isinstance(router, ThresholdMethod) and router.name != config.router.name:
+    if isinstance(router, BuiltInMethod) and router.name != config.router.name:
         yield f"router.name only labels your own router; write router={config.router.name}"
     if not router and not config.router.target and config.router.model_extra:
         yield f"router=none takes no {min(config.router.model_extra)}; leave it out"
@@ -67,6 +67,8 @@ def _of_routing(config: Config) -> Iterator[str]:
         yield f"modes: {min(unknown)!r} is none of {', '.join(config.all_modes)}; define it under prompts.modes"
     if config.graded and not {SHORT, LONG} <= set(config.modes):
         yield "modes: give both short and long, or [probe] alone"
+    if live and config.graded and isinstance(router, Gain):
+        router.modes_among([mode for mode in config.modes if mode != PROBE])
     if config.trains and not config.graded:
         yield "modes=[probe] grades nothing; use `cotwise eval`"
     if live and config.graded and isinstance(router, Signature) and not config.voters and PROBE not in config.modes:
@@ -77,7 +79,7 @@ def _of_routing(config: Config) -> Iterator[str]:
         yield "router.fit_on=train needs a run that trains"
     if config.voters and not (isinstance(router, Signature) and config.graded):
         yield "voters vote with router=signature, on short and long replies"
-    if config.voters and isinstance(router, ThresholdMethod) and (router.budget or router.max_loss):
+    if config.voters and isinstance(router, BuiltInMethod) and (router.budget or router.max_loss):
         yield "voters decide at one half; leave out router.budget and router.max_loss"
     if config.trials and not all(map(trials_path, config.voters)):
         yield "with trials=FILE, each of voters must be a trials file or a run folder"

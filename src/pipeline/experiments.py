@@ -55,6 +55,7 @@ def evaluate(config: Config, inputs: Inputs, job: Job, distilled: Distilled | No
     """Ask every held-out question in every mode, fit the routers on calibration, and score all policies on test."""
     voters = {name: _trials(voter, VOTER_MODES, inputs, job)[0] for name, voter in inputs.voters.items()}
     trials, failed = _trials(inputs.logged_trials if config.trials else inputs.model, config.trial_modes, inputs, job)
+    trials = [replace(trial, prices=config.prices) for trial in trials]
 
     chosen = (config.router.name, inputs.router) if inputs.router and not voters else None
     comparison = compare_routers(trials, chosen, config.window, config.per_benchmark, config.seed)
@@ -98,7 +99,7 @@ def _trials(
         return without_failed(grade_logged(source, inputs.grader))
     splits, served = inputs.splits, ServedKinds.of(inputs.splits, inputs.tuned)
     plan = {split: (getattr(splits, split), [inputs.modes[name] for name in names]) for split, names in modes.items()}
-    trials, failed = without_failed(run_trials(job.mode_runner(source, inputs), plan, served))
+    trials, failed = without_failed(run_trials(job.mode_runner(source, inputs), plan, served, source and source.chat()))
     return grade_trials(trials, [*splits.train, *splits.calibration, *splits.test], served, inputs.grader), failed
 
 

@@ -9,7 +9,7 @@ import jinja2
 
 from ..eval.overlap import OVERLAP
 from ..eval.report import Report
-from .tables import benchmark_table, chain_table, perplexity_table, policy_tables, router_notes
+from .tables import benchmark_table, chain_table, perplexity_table, policy_tables, router_notes, summary_table
 
 
 def render(template: str, **values: Any) -> str:
@@ -23,6 +23,7 @@ def report_page(report: Report, plots: Mapping[str, bytes]) -> str:
         "report.html",
         report=report,
         plots={name: base64.b64encode(png).decode() for name, png in plots.items()},
+        summary=summary_table(report),
         policies=policy_tables(report),
         benchmarks=benchmark_table(report),
         router_notes=list(router_notes(report)),

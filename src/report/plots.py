@@ -19,7 +19,7 @@ from ..distill.rank import ABOVE_CUT
 from ..eval.report import Benchmark, ChainScores, Perplexity, Report, TopicSummary
 
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
-_MARKERS = {SHORT: "s", LONG: "D", "oracle": "*", "by_set": "P"}
+_MARKERS = {SHORT: "s", LONG: "D", "oracle": "*", "by_set": "P", "blind_mix": "x"}
 QUOTES_QUESTIONS = {"topic_scores"}  # plots that show words of the questions, and so go to no logger
 
 
@@ -66,17 +66,18 @@ def _set_label(index: int, name: str) -> str:
 
 
 def _trade_off(overall: Benchmark, chosen: str | None, axes: Axes) -> None:
-    ends = [overall.policies[SHORT], overall.policies[LONG]]
-    axes.plot([end.tokens for end in ends], [end.accuracy for end in ends], "--", color="grey", label="random")
+    costs = {name: policy.cost or policy.tokens for name, policy in overall.policies.items()}
+    ends = [overall.policies[SHORT].accuracy, overall.policies[LONG].accuracy]
+    axes.plot([costs[SHORT], costs[LONG]], ends, "--", color="grey", label="short or long, by lot")
     colours = (f"C{index}" for index in count())
     for name, policy in overall.policies.items():
         if name == "random":
             continue
         colour = "black" if name in _MARKERS else next(colours)
         if curve := overall.curves.get(name):
-            axes.plot(curve.tokens, curve.accuracy, color=colour, linewidth=2.4 if name == chosen else 1)
-        axes.plot(policy.tokens, policy.accuracy, _MARKERS.get(name, "o"), color=colour, label=name, markersize=8)
-    axes.set(xlabel="generated tokens a question", ylabel="accuracy", xlim=(0, None))
+            axes.plot(curve.cost or curve.tokens, curve.accuracy, color=colour, linewidth=2.4 if name == chosen else 1)
+        axes.plot(costs[name], policy.accuracy, _MARKERS.get(name, "o"), color=colour, label=name, markersize=8)
+    axes.set(xlabel="cost of a question, in generated tokens", ylabel="accuracy", xlim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 

@@ -7,9 +7,8 @@ from typing import Any
 from ..data.modes import LONG, SHORT
 from ..eval.comparison import ALL
 from ..eval.report import Benchmark, Chains, Policy, Report
-from ..eval.verdict import points, prediction
+from ..eval.verdict import finding, points, prediction
 
-_MEASURED = {"positive": "helps", "none": "not significant", "negative": "hurts"}
 _METRICS = {"anls": "ANLS", "f1": "F1", "rouge_l": "ROUGE-L"}
 
 
@@ -30,11 +29,36 @@ def shown(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
 
 
+def summary_table(report: Report) -> Table | None:
+    """The chosen policy beside always reasoning, and beside what needs no model."""
+    overall = report.overall
+    if not (overall and report.router and report.compares_modes):
+        return None
+    rows = []
+    for name, policy in (("before: always reason", LONG), (f"after: {report.router}", report.router)):
+        figures = overall.policies[policy]
+        row = {
+            "policy": name,
+            "accuracy": f"{figures.accuracy:.1%}",
+            "generated tokens": f"{1000 * figures.tokens:,.0f}",
+        }
+        if figures.cost and report.output_price:
+            row["cost"] = f"{figures.cost * report.output_price / 1000:,.4g}"
+        elif figures.cost:
+            row["cost, in generated tokens"] = f"{1000 * figures.cost:,.0f}"
+        rows.append(row)
+    if majority := overall.majority:
+        rows.append({"policy": f"the commonest answer, {majority.label[:20]}", "accuracy": f"{majority.accuracy:.1%}"})
+    if overall.chance:
+        rows.append({"policy": "a blind guess", "accuracy": f"{overall.chance:.1%}"})
+    return Table("For 1,000 questions", rows, rows[1]["policy"])
+
+
 def policy_tables(report: Report) -> list[Table]:
     tables = [_policy_table(name, part, report.router) for name, part in report.sections.items() if part.policies]
     if report.compares_modes or not report.student:
         return tables
-    against = dict.fromkeys(("points against long", "saved", "reasons on"), "")
+    against = dict.fromkeys(("points against long", "saved", "cost saved", "reasons on"), "")
     return [
         Table(table.title, [row | against for row in table.rows if row["policy"] == report.student.mode])
         for table in tables
@@ -48,8 +72,6 @@ def _policy_table(name: str, benchmark: Benchmark, chosen: str | None) -> Table:
     title = f"{name}: {benchmark.n:,} test questions"
     if benchmark.out_of_domain:
         title += ", out of domain"
-    if majority := benchmark.majority:
-        title += f". Always giving the commonest label, {majority.label}, is {majority.accuracy:.1%} right"
     return Table(title, [_policy_cells(policy, figures, metric) for policy, figures in policies.items()], chosen)
 
 
@@ -64,6 +86,7 @@ def _policy_cells(name: str, policy: Policy, metric: str | None) -> dict[str, st
         "points against long": "" if name == LONG else points(policy.difference, policy.interval),
         "tokens": f"{policy.tokens:.1f}",
         "saved": "" if name == LONG else f"{policy.saving:.0%}",
+        "cost saved": "" if name == LONG or policy.cost == policy.tokens else shown(policy.cost_saving, ".0%"),
         "reasons on": f"{policy.long_share:.0%}",
         "unparsed": f"{policy.unparsed:.1%}",
         "cut off": f"{policy.cut_off:.1%}",
@@ -106,8 +129,9 @@ def benchmark_table(report: Report) -> Table:
         if effect := benchmark.reasoning:
             row |= {
                 "gain in points": points(effect.gain, effect.interval),
+                "measured": finding(effect.interval).replace("has no significant effect", "not significant"),
                 "z": f"{effect.z:+.2f}",
-                "z-test": _MEASURED[effect.z_verdict],
+                "z-test p": f"{effect.z_p:.2g}",
                 "McNemar p": f"{effect.mcnemar_p:.2g}",
                 "Holm p": shown(effect.holm_p, ".2g") if len(report.benchmarks) > 1 else "",
             }
@@ -126,7 +150,7 @@ def router_notes(report: Report) -> Iterator[str]:
         return
     for name, fitted in report.routers.items():
         for benchmark, router in fitted.items():
-            sentences = [router.note, router.constant and f"It always answers {router.constant}."]
+            sentences = [router.note, router.constant and f"It always takes the {router.constant} mode."]
             if any(sentences):
                 subject = name if benchmark == ALL else f"{name} on {benchmark}"
                 yield f"{subject}: {' '.join(filter(None, sentences))}"

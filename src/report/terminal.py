@@ -1,5 +1,6 @@
 """What a command prints when it ends."""
 
+import shlex
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -9,9 +10,9 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from ..eval.report import Report
-from .tables import Table, benchmark_table, chain_table, policy_tables, router_notes
+from .tables import Table, benchmark_table, chain_table, policy_tables, router_notes, summary_table
 
-_PAGE_ONLY = ("95% interval", "without probe", "prompt tokens", "area above random", "no signature", "z")
+_PAGE_ONLY = ("95% interval", "without probe", "prompt tokens", "area above random", "no signature", "z", "z-test p")
 _FILES = {"Report": "report.html", "Chains": "chains.jsonl", "Kept chains": "kept.jsonl", "Bundle": "bundle"}
 _WIDE_ONLY = ("n", "Instance SC", "McNemar p", "Holm p")
 
@@ -49,6 +50,8 @@ def print_report(report: Report, folder: Path) -> None:
         print_table(chain_table(report.chains))
     if report.compares_modes:
         print_table(benchmark_table(report), _PAGE_ONLY + (_WIDE_ONLY if _console().width < 120 else ()))
+    if summary := summary_table(report):
+        print_table(summary)
     for note in (*report.notes, *router_notes(report)):
         print(f"Note: {note}")
     print()
@@ -57,3 +60,6 @@ def print_report(report: Report, folder: Path) -> None:
     for title, name in _FILES.items():
         if (folder / name).exists():
             print(f"{title}: {folder / name}")
+    if (folder / "bundle" / "bundle.json").exists():
+        server = " --base-url URL" if report.settings.get("model", {}).get("base_url") else ""
+        print(f"Next: cotwise serve {shlex.quote(str(folder))}{server}")

@@ -1,64 +1,123 @@
-"""Route on the gain: reason where that is likely to fix the answer, not wherever the answer is in doubt."""
+"""Choose `gain`'s policy among all fixed modes, openings and thresholds: by default, for a budget, or certified."""
 
-from collections import Counter
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Floats
-from ..data.modes import LONG, SHORT
+from ..arrays import Floats, group_numbers
+from ..data.modes import LONG
 from ..data.splits import folds
 from ..data.trials import Trial
-from .scorers import Features, GainScorer, Logistic, ends_known, is_numeric
-from .threshold_router import Fit
-from .thresholds import cheapest_near_best
+from .certification import certify
+from .climbs import Climbs
+from .gain_models import fit_steps, rungs_of
+from .ladder import Asked, LadderRouter
+from .outcomes import Outcomes
+from .thresholds import LEVELS, most_accurate_within
 
-_STRENGTHS = (0.003, 0.03, 0.3, 3.0)  # scikit-learn's C, on standardised features
-_OF_A_KIND = 50  # the fewest replies that a second set of weights is fitted on
-
-
-def fit_gain(trials: Sequence[Trial], tolerance: float, seed: int) -> Fit:
-    replies = [trial.replies[SHORT] for trial in trials]
-    kinds = Counter(map(is_numeric, replies))
-    features = Features(
-        with_end=ends_known(replies),
-        with_prompt=all(reply.prompt_tokens is not None for reply in replies),
-        by_kind=not kinds[None] and min(kinds[True], kinds[False]) >= _OF_A_KIND,
-    )
-    table = features.of(replies)
-    fold_of = np.array(folds([trial.unit for trial in trials], seed))
-    (short, p_short), (long, p_long) = (
-        _cross_validated(table, np.array([trial.replies[mode].correct for trial in trials], dtype=float), fold_of)
-        for mode in (SHORT, LONG)
-    )
-    scorer, scores = GainScorer(features=features, short=short, long=long), p_long - p_short
-    return Fit(scorer, scores, cheapest_near_best(scorer, scores, trials, tolerance))
+MAX_LOSS = 0.02  # of accuracy to always-long, which a default policy is unlikely to pass
+MIN_SAVING = 0.05  # a smaller share of the cost does not pay for running a router
+_STANDARD_ERRORS = 1.645  # one-sided, at 95%
 
 
-def _cross_validated(features: Floats, right: Floats, fold_of: Floats) -> tuple[Logistic, Floats]:
-    """The model whose penalty gives the least out-of-fold log loss, and its out-of-fold probabilities."""
-    from sklearn.metrics import log_loss
-
-    def out_of_fold(strength: float) -> Floats:
-        predicted = np.empty(len(right))
-        for fold in np.unique(fold_of):
-            held = fold_of == fold
-            predicted[held] = _logistic(features[~held], right[~held], strength).probability(features[held])
-        return predicted
-
-    tried = {strength: out_of_fold(strength) for strength in _STRENGTHS}
-    best = min(tried, key=lambda strength: log_loss(right, tried[strength], labels=[0, 1]))
-    return _logistic(features, right, best), tried[best]
+@dataclass(frozen=True)
+class Candidate:
+    opening: Asked
+    threshold: float | None  # None for a fixed mode
+    accuracy: float  # the smooth estimate
+    tokens: float
+    cost: float
+    right: NDArray[np.bool_]  # on each question, out of fold
+    questions_needed: float  # to show that its loss is under MAX_LOSS, at the rates seen out of fold
 
 
-def _logistic(features: Floats, right: Floats, strength: float) -> Logistic:
-    from sklearn.linear_model import LogisticRegression
+class Candidates:
+    """Every policy that a ladder offers, with its figures on the calibration trials."""
 
-    if len(np.unique(right)) < 2:
-        odds = (right.sum() + 0.5) / (len(right) - right.sum() + 0.5)
-        return Logistic(weights=[0.0] * features.shape[1], bias=float(np.log(odds)))
-    mean, spread = features.mean(0), features.std(0)
-    spread[spread < 1e-9] = np.inf  # a constant feature gets no weight
-    model = LogisticRegression(C=strength, max_iter=1000).fit((features - mean) / spread, right)
-    weights = model.coef_[0] / spread
-    return Logistic(weights=weights.tolist(), bias=float(model.intercept_[0] - weights @ mean))
+    def __init__(self, name: str, modes: Sequence[str], trials: Sequence[Trial], seed: int) -> None:
+        self._name, self._rungs, self._size = name, rungs_of(modes, trials), len(trials)
+        units = [trial.unit for trial in trials]
+        self._units, fold_of = group_numbers(units), np.array(folds(units, seed))
+        self._fitted, held_out = fit_steps(self._rungs, trials, fold_of)
+        self._all = [self._candidate((mode,), None, self._fitted.paths[mode,]) for mode in modes]
+        self._long = next(candidate for candidate in self._all if candidate.opening == (LONG,))
+        for opening in dict.fromkeys(step.after for step in self._fitted.steps):
+            by_fold = np.empty((len(LEVELS), len(trials)))  # each fold's model has a scale of its own
+            for fold in np.unique(fold_of):
+                by_fold[:, fold_of == fold] = held_out.thresholds(opening, fold_of == fold)[:, None]
+            # Where questions tie, several levels have one threshold. The last is the share that really stops.
+            levels = {threshold: level for level, threshold in enumerate(self._fitted.thresholds(opening).tolist())}
+            for threshold, level in levels.items():
+                self._all.append(self._candidate(opening, threshold, held_out.climb(opening, by_fold[level])[0]))
+
+    def safest_saving(self, tolerance: float) -> LadderRouter:
+        """The cheapest within `tolerance` of the most accurate, of those that are shown to lose little."""
+        safe = [candidate for candidate in self._all if candidate.questions_needed <= self._size]
+        chosen, hoped = (_cheapest_near_best(own, tolerance) for own in ([self._long, *safe], self._all))
+        if hoped.cost > (1 - MIN_SAVING) * chosen.cost or not self._size < hoped.questions_needed < math.inf:
+            return self._router(chosen)
+        needed = round(hoped.questions_needed + 5, -1)
+        note = f"At these rates, about {needed:,.0f} calibration questions would show that a cheaper policy is safe."
+        return self._router(chosen, note, int(needed))
+
+    def within_budget(self, budget: float) -> LadderRouter:
+        accuracy, tokens = np.array([(candidate.accuracy, candidate.tokens) for candidate in self._all]).T
+        best, note = most_accurate_within(accuracy, tokens, budget)
+        return self._router(self._all[best], note)
+
+    def certified(self, trials: Sequence[Trial], limit: float) -> LadderRouter:
+        """One opening's thresholds are tested on other `trials`, from dear to cheap, and then the cheaper modes."""
+        routing = [candidate for candidate in self._all if candidate.threshold is not None]
+        goal = min(self._long.accuracy - limit / 2, max(candidate.accuracy for candidate in routing))
+        opening = min((c for c in routing if c.accuracy >= goal), key=lambda candidate: candidate.cost).opening
+        order = [candidate for candidate in routing if candidate.opening == opening]
+        fixed = [candidate for candidate in self._all if candidate.threshold is None and candidate is not self._long]
+        order += sorted((c for c in fixed if c.cost <= order[-1].cost), key=lambda candidate: -candidate.cost)
+        order = [candidate for candidate in order if candidate.cost < self._long.cost]
+        climbs = Climbs.of(self._router(self._long), trials)
+        outcomes = [climbs.climb(candidate.opening, candidate.threshold)[0] for candidate in order]
+        best, note = certify(outcomes, trials, limit, self._size + len(trials))
+        return self._router(self._long if best is None else order[best], note)
+
+    def _candidate(self, opening: Asked, threshold: float | None, held_out: Outcomes) -> Candidate:
+        outcomes, accuracy = self._fitted.climb(opening, threshold)
+        needed = _questions_needed(held_out.accuracy - self._fitted.paths[LONG,].accuracy, self._units)
+        means = (accuracy, outcomes.tokens.mean(), outcomes.cost.mean())
+        return Candidate(opening, threshold, *means, held_out.accuracy > 0, needed)
+
+    def _router(self, chosen: Candidate, note: str = "", questions_needed: int | None = None) -> LadderRouter:
+        return LadderRouter(
+            name=self._name,
+            rungs=self._rungs,
+            steps=list(self._fitted.steps),
+            opening=chosen.opening,
+            threshold=chosen.threshold,
+            note=note,
+            questions_needed=questions_needed,
+        )
+
+
+def _cheapest_near_best(candidates: Sequence[Candidate], tolerance: float) -> Candidate:
+    """Near is within `tolerance`, or within the noise. A fixed mode wins over a router that saves next to nothing."""
+    best = max(candidates, key=lambda candidate: candidate.accuracy)
+
+    def noise(candidate: Candidate) -> float:
+        return _STANDARD_ERRORS * math.sqrt((candidate.right != best.right).sum()) / len(best.right)
+
+    near = [c for c in candidates if best.accuracy - c.accuracy <= max(tolerance, noise(c)) + 1e-12]
+    return min(near, key=lambda c: c.cost * (1 - MIN_SAVING if c.threshold is None else 1))
+
+
+def _questions_needed(leads: Floats, units: Floats) -> float:
+    """`leads` are 1 where only the policy is right, and -1 where only long is.
+
+    Their mean must clear -MAX_LOSS by some standard errors. The variance is at least that of a policy that does lose so
+    much, or a few questions on which the two happen to agree would pass for evidence.
+    """
+    margin = leads.mean() + MAX_LOSS
+    by_unit = np.square(np.bincount(units, leads - leads.mean())).sum() / len(leads)
+    variance = max(by_unit, (leads != 0).mean() + max(0, min(margin, MAX_LOSS)))
+    return float(variance * (_STANDARD_ERRORS / margin) ** 2) if margin > 0 else math.inf

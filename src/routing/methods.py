@@ -6,27 +6,29 @@ from typing import ClassVar, Literal
 
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
+from ..data.modes import LONG
 from ..data.splits import group_split
-from ..data.trials import Trial
+from ..data.trials import Trial, graded_modes
 from ..errors import InputError
 from ..settings import Settings, default
 from .car import fit_car, fit_quantile
 from .dynamic_cot import fit_signature
-from .gain import fit_gain
+from .gain import Candidates
+from .ladder import LadderRouter
 from .threshold_router import Fit, ThresholdRouter
 from .thresholds import certified, within_budget
 
 _FIT_SHARE = 1 / 3  # of calibration, with max_loss; the rest certifies
+_MOST_RUNGS = 5  # there is a model for every way up, so each rung doubles the work
 
 
-class ThresholdMethod(Settings):
-    needs: ClassVar[Literal["short", "probe"]] = "short"
+class BuiltInMethod(Settings):
     name: str
     budget: PositiveFloat | None = None  # mean generated tokens a question
     max_loss: PositiveFloat | None = None  # accuracy, in 0..1, that may be lost to always-long
 
     @model_validator(mode="after")
-    def _one_target(self) -> "ThresholdMethod":
+    def _one_target(self) -> "BuiltInMethod":
         if self.budget and self.max_loss:
             raise ValueError("set budget or max_loss, not both")
         if self.max_loss and self.max_loss > 0.2:
@@ -35,15 +37,46 @@ class ThresholdMethod(Settings):
             )
         return self
 
+    def _certification_split(self, trials: Sequence[Trial], seed: int) -> tuple[list[Trial], list[Trial]]:
+        part, rest = group_split(trials, _FIT_SHARE * len(trials), lambda trial: trial.unit, (seed, "certify"))
+        if not part:
+            raise InputError("router.max_loss needs calibration questions of more than one group. Add some.")
+        return part, rest
+
+
+class Gain(BuiltInMethod):
+    name: Literal["gain"] = "gain"
+    tolerance: float = default("router.gain.tolerance", ge=0, le=0.2)
+    rungs: tuple[str, ...] | None = None
+
+    def modes_among(self, modes: Sequence[str]) -> list[str]:
+        """The ladder's, of a run's graded modes."""
+        rungs = list(dict.fromkeys(self.rungs or modes))
+        if LONG not in rungs or not 1 < len(rungs) <= _MOST_RUNGS or not set(rungs) <= set(modes):
+            raise InputError(f"Set router.rungs to long and 1 to {_MOST_RUNGS - 1} others of {', '.join(modes)}.")
+        return rungs
+
+    def fit(self, trials: Sequence[Trial], seed: int) -> LadderRouter:
+        modes = self.modes_among(graded_modes(trials))
+        if self.max_loss:
+            part, rest = self._certification_split(trials, seed)
+            return Candidates(self.name, modes, part, seed).certified(rest, self.max_loss)
+        candidates = Candidates(self.name, modes, trials, seed)
+        return candidates.within_budget(self.budget) if self.budget else candidates.safest_saving(self.tolerance)
+
+
+class ThresholdMethod(BuiltInMethod):
+    """The papers' routers, which read one reply's log-probabilities and choose between short and long."""
+
+    needs: ClassVar[Literal["short", "probe"]] = "short"
+
     @abstractmethod
     def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
         """The scorer, with the threshold of the method's own rule."""
 
     def fit(self, trials: Sequence[Trial], seed: int) -> ThresholdRouter:
         if self.max_loss:
-            part, rest = group_split(trials, _FIT_SHARE * len(trials), lambda trial: trial.unit, (seed, "certify"))
-            if not part:
-                raise InputError("router.max_loss needs calibration questions of more than one group. Add some.")
+            part, rest = self._certification_split(trials, seed)
             fit = certified(self._fit_scorer(part, seed), rest, self.max_loss)
         else:
             fit = self._fit_scorer(trials, seed)
@@ -72,14 +105,6 @@ class Quantile(ThresholdMethod):
 
     def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
         return fit_quantile(trials, self.quantile)
-
-
-class Gain(ThresholdMethod):
-    name: Literal["gain"] = "gain"
-    tolerance: float = default("router.gain.tolerance", ge=0, le=0.2)
-
-    def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:
-        return fit_gain(trials, self.tolerance, seed)
 
 
 class Signature(ThresholdMethod):

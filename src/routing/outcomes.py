@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from math import nan
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ class Outcomes(NamedTuple):
     accuracy: Floats
     tokens: Floats  # every generated token
     tokens_without_probe: Floats  # as the Token Signature paper counts
+    cost: Floats  # with the prompts, in the price of a generated token
     prompt_tokens: Floats  # NaN where a trials file has none
     long_share: Floats
     unparsed: Floats
@@ -32,13 +34,13 @@ class Outcomes(NamedTuple):
     @classmethod
     def of(cls, trials: Sequence[Trial], mode: str) -> "Outcomes":
         """Always answering in one mode."""
-        return cls.charge([{mode: trial.replies[mode]} for trial in trials])
+        return cls.charge(trials, [{mode: trial.replies[mode]} for trial in trials])
 
     @classmethod
-    def charge(cls, paths: Sequence[Replies]) -> "Outcomes":
+    def charge(cls, trials: Sequence[Trial], paths: Sequence[Replies]) -> "Outcomes":
         """Each question is judged by its last reply, and pays for all of them."""
         rows = []
-        for path in paths:
+        for trial, path in zip(trials, paths, strict=True):
             last_mode, last = next(reversed(path.items()))
             tokens = probe_tokens = prompt_tokens = 0.0
             for mode, reply in path.items():
@@ -48,7 +50,7 @@ class Outcomes(NamedTuple):
                     probe_tokens += reply.tokens
             unparsed = not (last.parsed or last.cut_off)
             score = last.correct if last.score is None else last.score
-            costs = (tokens, tokens - probe_tokens, prompt_tokens)
+            costs = (tokens, tokens - probe_tokens, trial.cost(path), prompt_tokens)
             rows.append((last.correct, *costs, last_mode != SHORT, unparsed, last.cut_off, score))
         return cls._make(np.array(rows, dtype=float).reshape(-1, len(cls._fields)).T)
 
@@ -79,27 +81,45 @@ def replay(router: Router, trials: Sequence[Trial]) -> list[Replies]:
 
 
 def outcomes_of(router: Router, trials: Sequence[Trial]) -> Outcomes:
-    return Outcomes.charge(replay(router, trials))
+    return Outcomes.charge(trials, replay(router, trials))
 
 
-def mix(kept: Outcomes, escalated: Outcomes, reasons: ArrayLike) -> Outcomes:
-    """`reasons` is each question's decision to reason, or the probability of it."""
-    share = np.asarray(reasons, dtype=float)
-    return Outcomes(*((1 - share) * np.array(kept) + share * np.array(escalated)))
+def blend(policies: Sequence[Outcomes], shares: ArrayLike) -> Outcomes:
+    """`shares` are the chances of taking each policy: (policies,) for all questions, or (questions, policies)."""
+    weights = np.atleast_2d(np.asarray(shares, dtype=float)).T[:, None, :]
+    return Outcomes(*np.where(weights > 0, weights * np.array(policies), 0).sum(0))
 
 
-def oracle(short: Outcomes, long: Outcomes) -> Outcomes:
-    """The cheapest mode that is right, or else short."""
-    return mix(short, long, (long.accuracy > 0) & ((short.accuracy == 0) | (long.tokens < short.tokens)))
+def pick(policies: Sequence[Outcomes], choices: ArrayLike) -> Outcomes:
+    """`choices` are the index of each question's policy."""
+    rows = np.arange(len(policies[0].accuracy))
+    return Outcomes(*np.array(policies)[np.asarray(choices, dtype=int), :, rows].T)
+
+
+def oracle(modes: Sequence[Outcomes]) -> Outcomes:
+    """The briefest mode that is right, or else the first."""
+    return pick(modes, np.argmin([np.where(mode.accuracy > 0, mode.tokens, np.inf) for mode in modes], axis=0))
+
+
+def best_blind_mix(modes: Sequence[Outcomes], cost: float) -> Outcomes:
+    """The most accurate way to draw a mode by lot for at most this mean cost. It never takes more than two."""
+    costs, accuracies = np.array([(mode.cost.mean(), mode.accuracy.mean()) for mode in modes]).T
+    alone, within = np.eye(len(modes)), costs <= max(cost, costs.min())
+    mixes = list(alone[within])
+    for cheap, dear in product(np.flatnonzero(within), np.flatnonzero(~within)):
+        share = max(0, cost - costs[cheap]) / (costs[dear] - costs[cheap])
+        mixes.append((1 - share) * alone[cheap] + share * alone[dear])
+    return blend(modes, max(mixes, key=lambda shares: (round(shares @ accuracies, 12), -shares @ costs)))
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Mean accuracy and tokens when reasoning above each threshold, from no question to every question."""
+    """A router's means at each threshold, from reasoning on no question to reasoning on every one."""
 
     thresholds: Floats
     accuracy: Floats
     tokens: Floats
+    cost: Floats
 
     @classmethod
     def of(cls, scores: Floats, kept: Outcomes, escalated: Outcomes) -> "Curve":
@@ -110,7 +130,8 @@ class Curve:
             return np.asarray((before.sum() + changes) / len(scores))
 
         thresholds = np.concatenate([[np.inf], -(values[:-1] + values[1:]) / 2, [-np.inf]])
-        return cls(thresholds, running(kept.accuracy, escalated.accuracy), running(kept.tokens, escalated.tokens))
+        means = (running(getattr(kept, name), getattr(escalated, name)) for name in ("accuracy", "tokens", "cost"))
+        return cls(thresholds, *means)
 
     def area_above_random(self, short: Outcomes, long: Outcomes) -> float | None:
         """The mean accuracy above the line from always-short to always-long, over the token range between them.

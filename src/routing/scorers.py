@@ -58,10 +58,10 @@ class PerplexityScorer(Settings):
 
 
 class Features(Settings):
-    """What the gain router reads from a short reply. All of it is known when a request is served."""
+    """What the gain router reads from a reply. All of it is known when a request is served."""
 
     with_end: bool
-    with_prompt: bool  # the prompt's length, which a trials file may lack
+    with_prompt: bool  # the prompt's length, which only a `GainScorer` reads
     by_kind: bool = False  # numeric answers get weights of their own: being sure of a sum says less than of a word
 
     def of(self, replies: Sequence[Reply]) -> Floats:
@@ -101,7 +101,7 @@ class Logistic(Settings):
 
 
 class GainScorer(Settings):
-    """P(long is right) - P(short is right)."""
+    """P(long is right) - P(short is right), as bundles of 0.2.0 and before hold `gain`."""
 
     kind: Literal["gain"] = "gain"
     needs: ClassVar[Literal["short"]] = "short"

@@ -1,4 +1,4 @@
-"""The fitted form of every built-in router: a scorer and a threshold, or one fixed mode. It is stored as JSON."""
+"""The fitted form of the papers' routers: a scorer and a threshold, or one fixed mode. It is stored as JSON."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -51,6 +51,10 @@ class ThresholdRouter(Settings):
         return () if self.constant else (self.scorer.needs,)
 
     @property
+    def reads_logprobs(self) -> bool:
+        return not self.constant
+
+    @property
     def limits(self) -> dict[str, int]:
         return reading_limits(self.scorer)
 
@@ -98,7 +102,7 @@ def scores_of(scorer: Scorer, trials: Sequence[Trial]) -> Floats:
 def branches(trials: Sequence[Trial], reads: Sequence[str], limits: dict[str, int]) -> tuple[Outcomes, Outcomes]:
     """Each question's outcome if it stays short and if it goes long, after the replies that the router `reads`."""
     kept, escalated = (
-        Outcomes.charge([recorded(trial, [*reads, mode], limits) for trial in trials]) for mode in (SHORT, LONG)
+        Outcomes.charge(trials, [recorded(trial, [*reads, mode], limits) for trial in trials]) for mode in (SHORT, LONG)
     )
     return kept, escalated
 

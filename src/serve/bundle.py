@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..generation.base import Sampling
 from ..generation.server_settings import REPLY_SETTINGS
 from ..models.reference import ModelRef, find_model, with_vision
+from ..routing.ladder import LadderRouter
 from ..routing.policy import Router
 from ..routing.threshold_router import ThresholdRouter
 from ..settings import Settings, explain
@@ -93,12 +94,15 @@ class OwnRouter(Settings):
         return router
 
 
+StoredRouter = LadderRouter | ThresholdRouter | OwnRouter
+
+
 class RouterFile(Settings):
     """router.json."""
 
     format: Literal[1] = 1
     weights: str | None  # the identity of the model that it was fitted on; None for a server or a trials file
-    router: ThresholdRouter | OwnRouter
+    router: StoredRouter
 
 
 def write_bundle(
@@ -110,7 +114,7 @@ def write_bundle(
     report: Mapping[str, Any] | None,
 ) -> None:
     """Publish by rename. Without a manifest the model is unknown, and the folder holds the router alone."""
-    stored = router if isinstance(router, ThresholdRouter | OwnRouter) else OwnRouter.of(router)
+    stored = router if isinstance(router, StoredRouter) else OwnRouter.of(router)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle") as scratch:
         draft = Path(scratch) / "bundle"
         if source and manifest and manifest.holds == "model":
@@ -153,7 +157,7 @@ def read_router(folder: Path) -> RouterFile:
 
 def read_bundle(
     folder: Path, base_model: str | None = None, served: bool = False
-) -> tuple[Manifest, ThresholdRouter | OwnRouter, ModelRef | None]:
+) -> tuple[Manifest, StoredRouter, ModelRef | None]:
     """`base_model` says where the base model is now, if it has moved. Where it is `served`, no weights are sought."""
     stored = read_router(folder)
     if not (folder / "bundle.json").exists():

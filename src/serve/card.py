@@ -22,7 +22,7 @@ def model_card(manifest: Manifest, report: dict[str, Any] | None, check: str) ->
         f"# {_plain(manifest.model)}, routed by cotwise",
         "It answers briefly or reasons first, as the instruction after the question says. With the cotwise "
         "package, `router.json` picks the mode: use `cotwise serve FOLDER`, or `cotwise.Reasoner.load(FOLDER)`.",
-        _mode_table(manifest),
+        _mode_table(manifest, report),
         "On another server, pass the template's variables as `chat_template_kwargs`.",
         "## Results",
         *(_results(report) if report else ["No report came with this bundle."]),
@@ -32,9 +32,11 @@ def model_card(manifest: Manifest, report: dict[str, Any] | None, check: str) ->
     return "\n\n".join(parts) + "\n"
 
 
-def _mode_table(manifest: Manifest) -> str:
+def _mode_table(manifest: Manifest, report: dict[str, Any] | None) -> str:
+    policies = [name for figures in (report or {}).get("benchmarks", {}).values() for name in figures["policies"]]
+    asked = [name for name in policies if name in manifest.modes]
     lines = ["| Mode | Instruction, after a blank line | The reply begins | Template variables |", "|---" * 4 + "|"]
-    for name in dict.fromkeys((SHORT, LONG, *manifest.prompts.modes)):
+    for name in dict.fromkeys((SHORT, LONG, *manifest.prompts.modes, *asked)):
         mode = manifest.modes[name]
         instruction = mode.instruction
         if not isinstance(instruction, str):

@@ -25,9 +25,9 @@ from ..generation.settings import GenerationSettings
 from ..grading.answers import reasoning_of
 from ..grouping import grouped
 from ..models.reference import context_window
+from ..routing.ladder import LadderRouter
 from ..routing.policy import Call, FixedMode, Router, may_discard, run_policy, token_limits
 from ..routing.scorers import perplexity
-from ..routing.threshold_router import ThresholdRouter
 from ..settings import explain
 from .bundle import Manifest, OwnRouter, bundle_folder, read_bundle
 
@@ -45,7 +45,7 @@ class Answer:
     text: str  # the final reply, whole
     cut_off: bool
     shortened: bool = False  # the context was longer than the bundle's prompts may be, and its end was left out
-    discarded_tokens: int = 0  # of `tokens`: the probe, or the short answer that was thrown away
+    discarded_tokens: int = 0  # of `tokens`: the probe, or the answers that were thrown away
     prompt_tokens: int = 0  # of the final reply
     all_prompt_tokens: int = 0  # of every call, as a server bills them
     refused: bool = False  # an upstream server refused the question, or sent no reply
@@ -77,9 +77,9 @@ class Reasoner:
         """
         manifest, stored, source = read_bundle(bundle_folder(bundle), base_model, served=bool(base_url))
         router = stored.load(trust_code) if isinstance(stored, OwnRouter) else stored
-        truncator = ContextTruncator(
-            [manifest.modes[SHORT], manifest.modes[LONG]], manifest.limits.prompt, manifest.limits.long
-        )
+        names = [rung.mode for rung in stored.rungs] if isinstance(stored, LadderRouter) else []
+        modes = [manifest.modes[name] for name in dict.fromkeys((SHORT, LONG, *names))]
+        truncator = ContextTruncator(modes, manifest.limits.prompt, manifest.limits.long)
         if source:
             from ..generation.loading import load_generator
             from ..models.hardware import pick_device, pick_precision
@@ -100,7 +100,7 @@ class Reasoner:
             raise InputError(explain(error)) from None
         name = upstream_model or (manifest.model if manifest.holds == "server" else None)
         name = name or ServerGenerator("", settings, False).sole_model()
-        reads_logprobs = isinstance(router, ThresholdRouter) and not router.constant
+        reads_logprobs = not isinstance(stored, OwnRouter) and stored.reads_logprobs
         return cls(ServerGenerator(name, settings, reads_logprobs), manifest, router, truncator, (base_url, name))
 
     def answer(

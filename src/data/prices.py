@@ -1,0 +1,31 @@
+"""What a prompt costs, beside a generated token."""
+
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+
+from ..settings import Settings
+
+_INPUT_SHARE, _CACHED_SHARE = 0.25, 0.1  # of the output price and of the input price, where none is given
+
+
+class Prices(Settings):
+    """For a million tokens, in any currency."""
+
+    input: NonNegativeFloat | None = None
+    cached: NonNegativeFloat | None = None
+    output: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _together(self) -> "Prices":
+        if (self.input is None) != (self.output is None) or (self.cached is not None and self.input is None):
+            raise ValueError("give both prices.input and prices.output")
+        return self
+
+    def in_generated_tokens(self, uncached: int, cached: int = 0) -> float:
+        """The number of generated tokens that cost as much as this prompt."""
+        if self.input is None or self.output is None:
+            return _INPUT_SHARE * (uncached + _CACHED_SHARE * cached)
+        cached_price = _CACHED_SHARE * self.input if self.cached is None else self.cached
+        return (self.input * uncached + cached_price * cached) / self.output
+
+
+NO_PRICES = Prices()

@@ -1,0 +1,63 @@
+"""What a fitted router would do on the test questions at its other thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats
+from ..data.trials import Trial
+from ..routing.climbs import Climbs
+from ..routing.dynamic_cot import Vote
+from ..routing.ladder import LadderRouter
+from ..routing.outcomes import Curve, Outcomes
+from ..routing.policy import Router
+from ..routing.threshold_router import ThresholdRouter, branches, scorer_branches, scores_of
+
+
+@dataclass(frozen=True)
+class ThresholdSweep:
+    """Each question's score, and its outcome on either side of a threshold."""
+
+    scores: Floats
+    kept: Floats  # (the fields of Outcomes, questions)
+    escalated: Floats
+
+    def curve(self, rows: NDArray[np.intp]) -> Curve:
+        return Curve.of(self.scores[rows], Outcomes(*self.kept[:, rows]), Outcomes(*self.escalated[:, rows]))
+
+
+@dataclass(frozen=True)
+class LadderSweep:
+    figures: Floats  # (accuracy, tokens and cost; thresholds; questions)
+
+    def curve(self, rows: NDArray[np.intp]) -> Curve:
+        accuracy, tokens, cost = self.figures[:, :, rows].mean(2)
+        return Curve(np.full(len(cost), np.nan), accuracy, tokens, cost)
+
+
+Sweep = ThresholdSweep | LadderSweep
+
+
+def sweep_of(parts: Sequence[tuple[Router, Sequence[Trial]]]) -> Sweep | None:
+    """Over the questions of all parts, each of which has a router of one kind. None for a user's own."""
+    sweeps = [sweep for router, trials in parts if (sweep := _sweep(router, trials))]
+    if not sweeps:
+        return None
+    arrays = zip(*(vars(sweep).values() for sweep in sweeps), strict=True)
+    return type(sweeps[0])(*(np.concatenate(own, axis=-1) for own in arrays))
+
+
+def _sweep(router: Router, trials: Sequence[Trial]) -> Sweep | None:
+    if isinstance(router, ThresholdRouter):
+        return ThresholdSweep(scores_of(router.scorer, trials), *np.array(scorer_branches(router.scorer, trials)))
+    if isinstance(router, Vote):
+        scores = router.scores([trial.replies for trial in trials])
+        return ThresholdSweep(scores, *np.array(branches(trials, list(router.scorers), router.limits)))
+    if isinstance(router, LadderRouter):
+        climbs = Climbs.of(router, trials)
+        opening = (router.rungs[0].mode,) if router.constant == router.rungs[-1].mode else router.opening
+        levels = (climbs.climb(opening, threshold)[0] for threshold in climbs.thresholds(opening)[::-1])
+        return LadderSweep(np.stack([(level.accuracy, level.tokens, level.cost) for level in levels], axis=1))
+    return None

@@ -1,0 +1,86 @@
+"""Learn what each step up a ladder gains: it pays where it fixes the answer, not wherever that is in doubt."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats
+from ..data.trials import Trial
+from .climbs import Climbs, path_outcomes
+from .ladder import Evidence, Rung, Step
+from .outcomes import Outcomes
+from .scorers import Features, Logistic, ends_known, is_numeric
+
+_STRENGTHS = (0.0, 0.003, 0.03, 0.3, 3.0)  # scikit-learn's C, on standardised features. At 0 it reads none
+_OF_A_KIND = 50  # the fewest replies that a second set of weights is fitted on
+Mask = NDArray[np.bool_]
+
+
+def rungs_of(modes: Sequence[str], trials: Sequence[Trial]) -> list[Rung]:
+    """From cheap to dear. No router reads the prompt's length, so a system prompt moves no route by its size."""
+    rungs = []
+    for mode in sorted(modes, key=lambda mode: Outcomes.of(trials, mode).cost.mean()):
+        replies = [trial.replies[mode] for trial in trials]
+        kinds = Counter(map(is_numeric, replies))
+        by_kind = not kinds[None] and min(kinds[True], kinds[False]) >= _OF_A_KIND
+        features = Features(with_end=ends_known(replies), with_prompt=False, by_kind=by_kind)
+        rungs.append(Rung(mode=mode, features=features if all(r.logprobs is not None for r in replies) else None))
+    return rungs
+
+
+def fit_steps(rungs: Sequence[Rung], trials: Sequence[Trial], fold_of: Floats) -> tuple[Climbs, Climbs]:
+    """The climbs by models that are fitted on all the trials, and by models that never saw the question's fold."""
+    paths = path_outcomes([rung.mode for rung in rungs], trials)
+    evidence = Evidence(rungs[:-1], [trial.replies for trial in trials])
+    steps, gains, held_out_gains = [], [], []
+    for path in paths:
+        if asked := path[:-1]:
+            table, before, after = evidence.of(asked), paths[asked], paths[path]
+            differ = before.accuracy != after.accuracy
+            # The first model always reads the features, so that questions have an order and a share of them can stop.
+            differs, p_differs = _cross_validated(table, differ, np.ones_like(differ), fold_of, _STRENGTHS[1:])
+            fixes, p_fixes = _cross_validated(table, after.accuracy > 0, differ, fold_of, _STRENGTHS)
+            cost = max(1e-9, float((after.cost - before.cost).mean()))
+            steps.append(Step(after=asked, mode=path[-1], cost=cost, differs=differs, fixes=fixes))
+            gains.append(steps[-1].gain(table))
+            held_out_gains.append(p_differs * (2 * p_fixes - 1))
+    return Climbs(paths, steps, gains), Climbs(paths, steps, held_out_gains)
+
+
+def _cross_validated(
+    features: Floats, target: Mask, used: Mask, fold_of: Floats, strengths: Sequence[float]
+) -> tuple[Logistic, Floats]:
+    """A model of the `used` rows, and its out-of-fold probabilities for all rows.
+
+    Its penalty is the strongest whose out-of-fold log loss is within a standard error of the least.
+    """
+
+    def out_of_fold(strength: float) -> Floats:
+        predicted = np.empty(len(target))
+        for fold in np.unique(fold_of):
+            held, known = fold_of == fold, used & (fold_of != fold)
+            predicted[held] = _logistic(features[known], target[known], strength).probability(features[held])
+        return predicted
+
+    tried = np.array([out_of_fold(strength) for strength in strengths])
+    losses = -np.log(np.where(target, tried, 1 - tried).clip(1e-9))[:, used]
+    excess = losses - losses[losses.sum(1).argmin()]
+    best = int(np.argmax(excess.sum(1) <= np.linalg.norm(excess, axis=1)))
+    return _logistic(features[used], target[used], strengths[best]), tried[best]
+
+
+def _logistic(features: Floats, target: Mask, strength: float) -> Logistic:
+    from sklearn import config_context
+    from sklearn.linear_model import LogisticRegression
+
+    if not strength or len(np.unique(target)) < 2:
+        odds = (target.sum() + 0.5) / (len(target) - target.sum() + 0.5)
+        return Logistic(weights=[0.0] * features.shape[1], bias=float(np.log(odds)))
+    mean, spread = features.mean(0), features.std(0)
+    spread[spread < 1e-9] = np.inf  # a constant feature gets no weight
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        model = LogisticRegression(C=strength, solver="newton-cholesky").fit((features - mean) / spread, target)
+    weights = model.coef_[0] / spread
+    return Logistic(weights=weights.tolist(), bias=float(model.intercept_[0] - weights @ mean))

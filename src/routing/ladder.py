@@ -1,0 +1,109 @@
+"""The fitted form of `gain`: after each reply it stops, or climbs to the dearer mode that is most worth its cost."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Floats
+from ..data.modes import SHORT
+from ..data.trials import Reply
+from ..grouping import grouped
+from ..settings import Settings
+from .policy import STOP, State
+from .scorers import Features, Logistic
+
+Asked = tuple[str, ...]  # the modes that a question has been asked in, from cheap to dear
+
+
+class Rung(Settings):
+    mode: str
+    features: Features | None  # None where its replies have no log-probabilities
+
+    def read(self, replies: Sequence[Reply]) -> Floats:
+        if self.features:
+            return self.features.of(replies)
+        return np.array([(np.log1p(reply.tokens), reply.cut_off or not reply.parsed) for reply in replies], dtype=float)
+
+
+class Step(Settings):
+    """Asking in a dearer `mode` after the replies so far."""
+
+    after: Asked
+    mode: str
+    cost: float  # what it adds, on average
+    differs: Logistic  # the chance that exactly one of the last reply and the new one is right
+    fixes: Logistic  # the chance that it is then the new one
+
+    def gain(self, evidence: Floats) -> Floats:
+        """The expected rise in the chance of a right answer."""
+        return self.differs.probability(evidence) * (2 * self.fixes.probability(evidence) - 1)
+
+
+class Evidence:
+    """What the router reads from some questions' replies: each one's confidence, and which answers agree."""
+
+    def __init__(self, rungs: Sequence[Rung], replies: Sequence[Mapping[str, Reply]]) -> None:
+        self._tables = {rung.mode: rung.read([own[rung.mode] for own in replies]) for rung in rungs}
+        self._answers = {mode: [(own[mode].answer or "").casefold() for own in replies] for mode in self._tables}
+
+    def of(self, asked: Asked) -> Floats:
+        """Returns (questions, features)."""
+        agree = [
+            [bool(one) and one == other for one, other in zip(self._answers[first], self._answers[second], strict=True)]
+            for first, second in combinations(asked, 2)
+        ]
+        if len(agree) > 1:
+            agree.append(np.all(agree, axis=0))
+        return np.column_stack([*(self._tables[mode] for mode in asked), *agree])
+
+
+def best_steps(steps: Sequence[Step], gains: Sequence[Floats], threshold: ArrayLike) -> NDArray[np.intp]:
+    """Each question's step with the most gain less `threshold` times its cost, or -1 where stopping is as good."""
+    worth = np.array([gain - np.asarray(threshold) * step.cost for step, gain in zip(steps, gains, strict=True)])
+    return np.where(worth.max(0) > 0, worth.argmax(0), -1)
+
+
+class LadderRouter(Settings):
+    name: str
+    rungs: list[Rung]  # from cheap to dear
+    steps: list[Step]
+    opening: Asked  # every question is asked in these
+    threshold: float | None = None  # a step must gain more than this for each unit of cost. None takes no step
+    note: str = ""
+    questions_needed: int | None = None  # where a saving seems possible, and calibration is too small to rely on it
+
+    @property
+    def constant(self) -> str | None:
+        return self.opening[-1] if self.threshold is None else None
+
+    @property
+    def reads(self) -> Asked:
+        modes = [rung.mode for rung in self.rungs]
+        return () if self.constant else (*self.opening, *modes[modes.index(self.opening[-1]) + 1 : -1])
+
+    @property
+    def reads_logprobs(self) -> bool:
+        return any(rung.features for rung in self.rungs if rung.mode in self.reads)
+
+    def reasons(self, replies: Sequence[Reply]) -> NDArray[np.bool_]:
+        """Whether each question goes on to another mode, given its short reply."""
+        return np.array([mode is not STOP for mode in self._after((SHORT,), [{SHORT: reply} for reply in replies])])
+
+    def next_modes(self, states: Sequence[State]) -> list[str | None]:
+        modes: list[str | None] = [STOP] * len(states)
+        for asked, rows in grouped(range(len(states)), lambda row: tuple(states[row].replies)).items():
+            for row, mode in zip(rows, self._after(asked, [states[row].replies for row in rows]), strict=True):
+                modes[row] = mode
+        return modes
+
+    def _after(self, asked: Asked, replies: Sequence[Mapping[str, Reply]]) -> Sequence[str | None]:
+        if missing := [mode for mode in self.opening if mode not in asked]:
+            return missing[:1] * len(replies)
+        steps = [step for step in self.steps if step.after == asked]
+        if self.threshold is None or not steps:
+            return [STOP] * len(replies)
+        evidence = Evidence([rung for rung in self.rungs if rung.mode in asked], replies).of(asked)
+        chosen = best_steps(steps, [step.gain(evidence) for step in steps], self.threshold)
+        return [STOP if index < 0 else steps[index].mode for index in chosen]

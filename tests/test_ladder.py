@@ -1,0 +1,200 @@
+"""`gain` over several modes, the whole cost, and the one decision."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import report_of
+from hypothesis import given
+from hypothesis import strategies as st
+from mock_server import completion, serving
+from scipy.optimize import linprog
+from tiny import three_kinds, trial, write_jsonl
+
+from cotwise import InputError, Reasoner
+from cotwise.data.prices import Prices
+from cotwise.data.trials import Reply, Trial, read_trials, write_trials
+from cotwise.eval.build_report import report_routing
+from cotwise.eval.comparison import compare_routers
+from cotwise.routing.climbs import Climbs
+from cotwise.routing.methods import Gain
+from cotwise.routing.outcomes import Outcomes, best_blind_mix, outcomes_of, replay
+
+
+def three_levels(size, split="calibration"):
+    """The short reply's confidence tells the cheapest mode that is right."""
+    rng, trials = np.random.default_rng(len(split)), []
+    for index in range(size):
+        level = index % 3
+        replies = {
+            "long": Reply(100, correct=True),
+            "draft": Reply(20, logprobs=[-rng.uniform(0, 0.2) - (level == 2)], correct=level < 2),
+            "short": Reply(2, logprobs=[-rng.uniform(0, 0.2) - level], correct=level < 1),
+        }
+        trials.append(Trial(f"{split}{index}", replies, split))
+    return trials
+
+
+def samples(size, split="calibration"):
+    """No log-probabilities: on every fourth question, two cheap samples are different guesses."""
+
+    def made(index):
+        hard = index % 4 == 0
+        cheap = {mode: Reply(2, answer=mode if hard else "7", correct=not hard) for mode in ("short", "again")}
+        return Trial(f"{split}{index}", cheap | {"long": Reply(100, answer="7", correct=True)}, split)
+
+    return list(map(made, range(size)))
+
+
+def report(trials, method=None):
+    method = method or Gain()
+    return report_routing(compare_routers(trials, ("gain", method), 50, False, 0), method, 50, 0)
+
+
+def paths(router, trials):
+    return [tuple(path) for path in replay(router, trials)]
+
+
+def test_it_stops_on_any_rung_and_skips():
+    router, test = Gain().fit(three_levels(900), 0), three_levels(90, "test")
+    assert [rung.mode for rung in router.rungs] == ["short", "draft", "long"]
+    assert outcomes_of(router, test).accuracy.mean() >= 0.97
+    assert set(paths(router, test)) >= {("short",), ("short", "draft"), ("short", "long")}
+
+
+def test_it_starts_above_a_rung_that_tells_nothing():
+    trials = [replace(t, replies=t.replies | {"short": Reply(8, correct=False)}) for t in three_levels(600)]
+    assert set(paths(Gain().fit(trials, 0), trials)) == {("draft",), ("draft", "long")}
+
+
+def test_without_log_probabilities_it_reasons_where_two_samples_disagree():
+    router = Gain().fit(samples(400), 0)
+    assert paths(router, samples(4)) == [("short", "again", "long"), *[("short", "again")] * 3]
+    assert (router.reads, router.reads_logprobs) == (("short", "again"), False)
+
+
+@pytest.mark.parametrize("opening", [("short",), ("draft",), ("short", "draft")])
+def test_the_curve_is_what_the_policy_loop_does_at_each_threshold(opening):
+    router, test = Gain().fit(three_levels(90), 0), three_levels(30, "test")
+    climbs = Climbs.of(router, test)
+    for threshold in climbs.thresholds(opening)[::5].tolist():
+        moved = router.model_copy(update={"opening": opening, "threshold": threshold})
+        np.testing.assert_array_equal(climbs.climb(opening, threshold)[0], outcomes_of(moved, test))
+
+
+def test_budgets_and_certification_take_the_ladder():
+    trials, test = three_levels(3000), three_levels(90, "test")
+    within = outcomes_of(Gain(budget=10).fit(trials[:600], 0), test)
+    assert (within.tokens.mean() <= 10.5, within.accuracy.mean()) == (True, pytest.approx(2 / 3, abs=0.03))
+    router = Gain(max_loss=0.02).fit(trials, 0)
+    certified = outcomes_of(router, test)
+    assert router.note.startswith("Certified")
+    assert (certified.accuracy.mean() >= 0.97, certified.tokens.mean() < 60) == (True, True)
+
+
+@pytest.mark.parametrize("rungs", [("short", "draft"), ("long",), ("long", "tale")])
+def test_rungs_that_make_no_ladder_are_refused(rungs):
+    with pytest.raises(InputError, match=r"router\.rungs"):
+        Gain(rungs=rungs).fit(three_levels(30), 0)
+
+
+def test_too_little_evidence_reasons_always_and_says_how_many_questions_would_do():
+    def agreeing(size, split="calibration"):
+        return [trial(index, index % 2, index % 2, split=split) for index in range(size)]
+
+    few = report([*agreeing(20), *agreeing(50, "test")])
+    needed = int(
+        re.fullmatch(r"No saving is shown to be safe yet: always reason.* (\d+) questions.", few.verdict.text)[1]
+    )
+    assert few.recommended == few.routers["gain"]["all"].constant == "long"
+    assert [Gain().fit(agreeing(size), 0).constant for size in (needed * 3 // 4, needed)] == ["long", "short"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_headline_the_recommendation_and_the_bundle_are_one_decision(seed):
+    short, long, logprobs = np.random.default_rng(seed).uniform(size=(3, 400))
+    splits = ("calibration", "test")
+    made = report([trial(i, short[i] < 0.6, long[i] < 0.6, [-logprobs[i]], splits[i % 2]) for i in range(400)])
+    constant = made.routers["gain"]["all"].constant
+    assert made.recommended == (constant or "gain")
+    assert ("always reason" in made.verdict.text) == (constant == "long")
+    assert ("answering short" in made.verdict.text) == (constant == "short")
+
+
+def test_a_cost_by_hand():
+    replies = {"short": Reply(5, prompt_tokens=100), "long": Reply(50, prompt_tokens=120, cached_tokens=80)}
+    assert Trial("", replies).cost(replies) == pytest.approx(55 + 140 / 4 + 80 / 40)
+    priced = Trial("", replies, prices=Prices(input=1, cached=0.5, output=2))
+    assert priced.cost(replies) == pytest.approx(55 + 140 / 2 + 80 / 4)
+    local = replies | {"long": replace(replies["long"], computed_tokens={"long": 100, "short": 12})}
+    assert Trial("", local).cost(local) == pytest.approx(55 + 112 / 4)
+    assert Trial("", local).cost({"long": local["long"]}) == pytest.approx(50 + 100 / 4)
+    with pytest.raises(ValueError, match="both"):
+        Prices(output=2)
+
+
+@pytest.mark.parametrize("router", ["gain", "car"])
+def test_fewer_generated_tokens_are_no_saving_where_the_bill_rises(run, tmp_path, router):
+    def made(index, split):
+        plain = trial(index, index % 2, True, [-0.1 - index / 9999 if index % 2 else -2.0 - index / 999], split)
+        return replace(plain, replies={mode: replace(r, prompt_tokens=2000) for mode, r in plain.replies.items()})
+
+    write_trials(tmp_path / "t.jsonl", [made(n, split) for split in ("calibration", "test") for n in range(300)])
+    folder = run("trials=t.jsonl", f"router={router}", "prices.input=1", "prices.output=4")
+    verdict = report_of(folder)["verdict"]
+    expected = {"gain": "always reason", "car": "adds 43% to the cost (45% fewer generated tokens)"}[router]
+    assert (verdict["pays"], expected in verdict["text"]) == (False, True)
+    assert f"{1000 * (2000 * 1 + 40 * 4) / 1e6}" in (folder / "report.html").read_text().split("<img")[0]
+
+
+@given(st.lists(st.tuples(st.integers(1, 50), st.integers(0, 10)), min_size=2, max_size=5), st.integers(0, 60))
+def test_the_best_blind_mix_is_the_linear_programmes(modes, spare):
+    trials = [
+        Trial(str(n), {str(m): Reply(cost, correct=n < right) for m, (cost, right) in enumerate(modes)})
+        for n in range(10)
+    ]
+    costs, rights = np.array(modes).T
+    budget = costs.min() + spare
+    best = linprog(-rights / 10, A_ub=[costs], b_ub=[budget], A_eq=[np.ones(len(modes))], b_eq=[1])
+    mixed = best_blind_mix([Outcomes.of(trials, str(m)) for m in range(len(modes))], budget)
+    assert (mixed.accuracy.mean(), mixed.cost.mean() <= budget + 1e-9) == (pytest.approx(-best.fun), True)
+
+
+def test_accuracy_that_a_guess_would_reach_is_no_success():
+    trials = [
+        replace(t, choices=("a", "b"), gold=("AB"[index % 2],))
+        for split, size in (("calibration", 300), ("test", 12))
+        for index, t in enumerate(three_kinds(size, split))
+    ]
+    made = report(trials)
+    assert (made.overall.chance, made.overall.majority.accuracy, made.verdict.pays) == (0.5, 0.5, False)
+    assert made.verdict.text.endswith("it is not shown to beat a guess, which gets 50.0%.")
+
+
+def test_a_local_model_pays_for_a_question_once_and_not_for_its_demonstrations(run, small):
+    later = read_trials(run(*small, "finetune.method=none", "modes=[short,draft,long]") / "trials.jsonl")
+    draft = [t.replies["draft"] for t in later]
+    assert sum(reply.computed_tokens["draft"] == reply.prompt_tokens for reply in draft) == 1
+    assert np.median([reply.computed_tokens["draft"] / reply.prompt_tokens for reply in draft]) < 0.5
+    tuned = read_trials(run(*small) / "trials.jsonl")[-1].replies["long"]
+    assert 0 < tuned.computed_tokens["short"] < tuned.computed_tokens["long"] <= tuned.prompt_tokens
+
+
+def test_eval_fits_a_ladder_on_a_server_without_log_probabilities_and_its_bundle_climbs_it(run, tmp_path):
+    def respond(body):
+        asked = body["messages"][-1]["content"]
+        if "output the reasoning" in asked:
+            return completion("Slowly.\nAnswer: 3", "x" * 900, logprobs=False)
+        said = 3 if "easy" in asked else 4 + ("five words" in asked)
+        return completion(f"Answer: {said}", "x" * (2 + 3 * ("five words" in asked)), logprobs=False)
+
+    rows = [{"question": f"Is {n} {'hard' if n % 3 == 0 else 'easy'}?", "answer": 3} for n in range(340)]
+    with serving(respond) as server:
+        data = f"data.test={write_jsonl(tmp_path / 'q.jsonl', rows)}"
+        folder = run("model.name=m", f"model.base_url={server.url}", data, "finetune.method=none")
+        easy, hard = Reasoner.load(folder, base_url=server.url).answer_batch(["Is it easy?", "Is it hard?"])
+    assert [(answer.mode, answer.answer, answer.tokens) for answer in (easy, hard)] == [
+        ("draft", "3", 7),
+        ("long", "3", 907),
+    ]
