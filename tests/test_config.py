@@ -41,7 +41,7 @@ def test_the_settings_reference_is_current():
 
 
 def test_a_wrong_column_is_reported_before_any_heavy_import(tmp_path):
-    (tmp_path / "q.csv").write_text("frage,antwort\nWarum?,3\n")
+    (tmp_path / "q.csv").write_text("q,a\nWhy?,3\n")
     words = ["-X", "importtime", "-m", "cotwise.train", "+experiment=full", "data.train=q.csv"]
     done = subprocess.run([sys.executable, *words], capture_output=True, text=True, cwd=tmp_path)
     assert "data.columns.question" in done.stderr.splitlines()[-1]

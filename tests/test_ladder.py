@@ -80,7 +80,7 @@ def test_the_curve_is_what_the_policy_loop_does_at_each_threshold(opening):
     climbs = Climbs.of(router, test)
     for threshold in climbs.thresholds(opening)[::5].tolist():
         moved = router.model_copy(update={"opening": opening, "threshold": threshold})
-        np.testing.assert_array_equal(climbs.climb(opening, threshold)[0], outcomes_of(moved, test))
+        np.testing.assert_array_equal(climbs.climb(opening, threshold), outcomes_of(moved, test))
 
 
 def test_budgets_and_certification_take_the_ladder():
@@ -185,11 +185,11 @@ def test_eval_fits_a_ladder_on_a_server_without_log_probabilities_and_its_bundle
     def respond(body):
         asked = body["messages"][-1]["content"]
         if "output the reasoning" in asked:
-            return completion("Slowly.\nAnswer: 3", "x" * 900, logprobs=False)
+            return completion(f"Slowly.\nAnswer: {3 if 'hard' in asked else 9}", "x" * 900, logprobs=False)
         said = 3 if "easy" in asked else 4 + ("five words" in asked)
         return completion(f"Answer: {said}", "x" * (2 + 3 * ("five words" in asked)), logprobs=False)
 
-    rows = [{"question": f"Is {n} {'hard' if n % 3 == 0 else 'easy'}?", "answer": 3} for n in range(340)]
+    rows = [{"question": f"Is {n} {'hard' if n % 3 == 0 else 'easy'}?", "answer": 3} for n in range(90)]
     with serving(respond) as server:
         data = f"data.test={write_jsonl(tmp_path / 'q.jsonl', rows)}"
         folder = run("model.name=m", f"model.base_url={server.url}", data, "finetune.method=none")

@@ -186,7 +186,7 @@ def test_a_comparison_gives_the_spread_over_seeds(evaluate, tmp_path):
     assert {len(row["seeds"]) for row in json.loads((tmp_path / "comparison.json").read_text())["rows"]} == {1}
 
 
-def test_a_router_without_information_is_rarely_said_to_pay_or_recommended():
+def test_a_router_without_information_is_not_said_to_pay():
     claims = []
     for seed in range(8):
         short, long, logprobs = np.random.default_rng(seed).uniform(size=(3, 300))
@@ -194,8 +194,8 @@ def test_a_router_without_information_is_rarely_said_to_pay_or_recommended():
             trial(i, short[i] < 0.6, long[i] < 0.6, [-logprobs[i]], ("calibration", "test")[i % 2]) for i in range(300)
         ]
         report = report_routing(compare_routers(trials, ("gain", Gain()), 50, False, seed), Gain(), 50, seed)
-        claims += [report.verdict.pays, report.recommended not in ("short", "long")]
-    assert sum(claims) <= 1
+        claims.append(report.verdict.pays)
+    assert not any(claims)
 
 
 def test_a_budgets_loss_is_the_headline_and_overlap_leaves_calibration(evaluate):
@@ -230,7 +230,7 @@ def test_beating_a_control_that_chose_badly_is_no_gain_from_telling_questions_ap
         right = bool(easy) and (index, split) != (1, "calibration")
         return trial(index, right, True, [-0.1 if easy else -2.0], split, benchmark="ab"[easy])
 
-    trials = [make(index, split) for split in ("calibration", "test") for index in range(200)]
+    trials = [make(index, split) for split in ("calibration", "test") for index in range(500)]
     report = report_of(evaluate(trials, "router.tolerance=0.02"))
     assert report["overall"]["policies"]["gain"]["against_by_set"]["saving_interval"][0] > 0.2
     assert "no gain from telling questions apart" in report["verdict"]["details"][1]

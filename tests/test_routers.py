@@ -116,7 +116,7 @@ def test_a_router_fits_on_any_size_and_survives_json(method, size):
 @pytest.mark.parametrize(("budget", "accuracy"), [(1, 1 / 3), (2 + 40 / 6, 1 / 2), (100, 2 / 3)])
 def test_a_budget_buys_the_best_accuracy_within_it(budget, accuracy):
     outcomes = outcomes_of(Gain(budget=budget).fit(CALIBRATION, 0), CALIBRATION)
-    assert outcomes.accuracy.mean() == pytest.approx(accuracy, abs=0.02)
+    assert outcomes.accuracy.mean() == pytest.approx(accuracy, abs=0.04)  # thresholds are a fortieth or two apart
     assert outcomes.tokens.mean() <= max(2, min(budget, 2 + 40 / 3)) + 0.6
 
 

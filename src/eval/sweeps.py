@@ -58,6 +58,6 @@ def _sweep(router: Router, trials: Sequence[Trial]) -> Sweep | None:
     if isinstance(router, LadderRouter):
         climbs = Climbs.of(router, trials)
         opening = (router.rungs[0].mode,) if router.constant == router.rungs[-1].mode else router.opening
-        levels = (climbs.climb(opening, threshold)[0] for threshold in climbs.thresholds(opening)[::-1])
+        levels = (climbs.climb(opening, threshold) for threshold in climbs.thresholds(opening)[::-1])
         return LadderSweep(np.stack([(level.accuracy, level.tokens, level.cost) for level in levels], axis=1))
     return None

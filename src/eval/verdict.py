@@ -108,7 +108,7 @@ def _headline(policies: Mapping[str, Policy], router: Policy, max_loss: float, n
     low, high = router.interval
     interval = f"[{100 * low:+.1f}, {100 * high:+.1f}]"
     effect = _cost_words(router.cost_saving, router.saving)
-    if high < -max_loss or router.difference < -max(max_loss, MAX_LOSS):
+    if router.difference < -max(max_loss, MAX_LOSS):
         subject = _policy_words(fixed or "gain").capitalize()
         return False, f"{subject} loses {-100 * router.difference:.1f} points {interval}, and {effect}."
     effect += f" at {points(router.difference)} points {interval}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,31 +32,36 @@ class Climbs:
         evidence = Evidence(router.rungs[:-1], [trial.replies for trial in trials])
         return cls(paths, router.steps, [step.gain(evidence.of(step.after)) for step in router.steps])
 
-    def thresholds(self, opening: Asked, rows: NDArray[np.bool_] | slice = slice(None)) -> Floats:
-        """For each of `LEVELS`, the threshold at which that share of these questions stops after the opening."""
-        steps, gains = self._steps_after(opening)
-        rates = np.max([gain[rows] / step.cost for step, gain in zip(steps, gains, strict=True)], axis=0)
-        values = np.unique(rates.round(12))
-        margin = max(1e-9, (values[-1] - values[0]) / len(rates))
-        above = np.append((values[:-1] + values[1:]) / 2, values[-1] + margin)
-        stopping = np.quantile(rates.round(12), LEVELS[1:], method="lower")
-        return np.append(values[0] - margin, above[np.searchsorted(values, stopping)])
+    def thresholds(self, opening: Asked) -> Floats:
+        """One for each of `LEVELS`, at which about that share of the questions stops after the opening.
 
-    def climb(self, opening: Asked, threshold: ArrayLike | None) -> tuple[Outcomes, float]:
-        """The outcomes, and a smooth estimate of the accuracy: the opening's, plus the gain expected of each step."""
-        outcomes, expected = np.array(self.paths[opening]), self.paths[opening].accuracy.copy()
-        reached = {opening: np.ones(len(expected), dtype=bool)}
+        Each lies in the middle of the widest gap near its level, so that questions which are alike stay together.
+        """
+        steps, gains = self._steps_after(opening)
+        rates = np.max([gain / step.cost for step, gain in zip(steps, gains, strict=True)], axis=0)
+        rates = np.sort(rates.round(12))
+        margin = max(1e-9, (rates[-1] - rates[0]) / len(rates))
+        higher = np.append(rates, rates[-1] + 2 * margin)[np.searchsorted(rates, rates, side="right")]
+        edges = np.linspace(0, len(rates) - 1, len(LEVELS) - 1).astype(int)
+        widest = [start + (higher - rates)[start : max(end, start + 1)].argmax() for start, end in pairwise(edges)]
+        return np.append(rates[0] - margin, ((rates + higher) / 2)[[*widest, -1]])
+
+    def climb(self, opening: Asked, threshold: ArrayLike | None) -> Outcomes:
+        outcomes = np.array(self.paths[opening])
+        for path, rows in self.taken(opening, threshold).items():
+            outcomes[:, rows] = np.array(self.paths[path])[:, rows]
+        return Outcomes(*outcomes)
+
+    def taken(self, opening: Asked, threshold: ArrayLike | None) -> dict[Asked, NDArray[np.bool_]]:
+        """The questions that reach each path beyond the opening, the shorter paths first."""
+        reached = {opening: np.ones(len(self.paths[opening].accuracy), dtype=bool)}
         for asked in self.paths:
             steps, gains = self._steps_after(asked)
-            if threshold is None or asked not in reached or not steps:
-                continue
-            chosen = best_steps(steps, gains, threshold)
-            for index, (step, gain) in enumerate(zip(steps, gains, strict=True)):
-                path = (*asked, step.mode)
-                rows = reached[path] = reached[asked] & (chosen == index)
-                outcomes[:, rows] = np.array(self.paths[path])[:, rows]
-                expected[rows] += gain[rows]
-        return Outcomes(*outcomes), float(expected.mean())
+            if threshold is not None and asked in reached and steps:
+                chosen = best_steps(steps, gains, threshold)
+                reached |= {(*asked, step.mode): reached[asked] & (chosen == n) for n, step in enumerate(steps)}
+        del reached[opening]
+        return reached
 
     def _steps_after(self, asked: Asked) -> tuple[list[Step], list[Floats]]:
         own = [index for index, step in enumerate(self.steps) if step.after == asked]

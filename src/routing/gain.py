@@ -11,6 +11,7 @@ from ..arrays import Floats, group_numbers
 from ..data.modes import LONG
 from ..data.splits import folds
 from ..data.trials import Trial
+from ..grouping import grouped
 from .certification import certify
 from .climbs import Climbs
 from .gain_models import fit_steps, rungs_of
@@ -20,7 +21,8 @@ from .thresholds import LEVELS, most_accurate_within
 
 MAX_LOSS = 0.02  # of accuracy to always-long, which a default policy is unlikely to pass
 MIN_SAVING = 0.05  # a smaller share of the cost does not pay for running a router
-_STANDARD_ERRORS = 1.645  # one-sided, at 95%
+_NOISE = 1.645  # standard errors within which a difference is not significant, one-sided
+_CAUTION = 2.0  # standard errors by which a loss must be shown to be under MAX_LOSS: more, as many policies are tried
 
 
 @dataclass(frozen=True)
@@ -40,18 +42,17 @@ class Candidates:
     def __init__(self, name: str, modes: Sequence[str], trials: Sequence[Trial], seed: int) -> None:
         self._name, self._rungs, self._size = name, rungs_of(modes, trials), len(trials)
         units = [trial.unit for trial in trials]
-        self._units, fold_of = group_numbers(units), np.array(folds(units, seed))
-        self._fitted, held_out = fit_steps(self._rungs, trials, fold_of)
+        self._units, fold_of = group_numbers(units), np.unique(folds(units, seed), return_inverse=True)[1]
+        self._fitted, by_fold, held_out, self._credits = fit_steps(self._rungs, trials, fold_of)
         self._all = [self._candidate((mode,), None, self._fitted.paths[mode,]) for mode in modes]
         self._long = next(candidate for candidate in self._all if candidate.opening == (LONG,))
         for opening in dict.fromkeys(step.after for step in self._fitted.steps):
-            by_fold = np.empty((len(LEVELS), len(trials)))  # each fold's model has a scale of its own
-            for fold in np.unique(fold_of):
-                by_fold[:, fold_of == fold] = held_out.thresholds(opening, fold_of == fold)[:, None]
-            # Where questions tie, several levels have one threshold. The last is the share that really stops.
-            levels = {threshold: level for level, threshold in enumerate(self._fitted.thresholds(opening).tolist())}
-            for threshold, level in levels.items():
-                self._all.append(self._candidate(opening, threshold, held_out.climb(opening, by_fold[level])[0]))
+            # Each fold's models have a scale of their own, so their thresholds are matched by level.
+            matched = np.array([climbs.thresholds(opening) for climbs in by_fold])[fold_of].T
+            thresholds = self._fitted.thresholds(opening).tolist()
+            for threshold, levels in grouped(range(len(LEVELS)), thresholds.__getitem__).items():
+                middle = levels[len(levels) // 2]  # where questions tie, several levels have one threshold
+                self._all.append(self._candidate(opening, threshold, held_out.climb(opening, matched[middle])))
 
     def safest_saving(self, tolerance: float) -> LadderRouter:
         """The cheapest within `tolerance` of the most accurate, of those that are shown to lose little."""
@@ -78,12 +79,14 @@ class Candidates:
         order += sorted((c for c in fixed if c.cost <= order[-1].cost), key=lambda candidate: -candidate.cost)
         order = [candidate for candidate in order if candidate.cost < self._long.cost]
         climbs = Climbs.of(self._router(self._long), trials)
-        outcomes = [climbs.climb(candidate.opening, candidate.threshold)[0] for candidate in order]
+        outcomes = [climbs.climb(candidate.opening, candidate.threshold) for candidate in order]
         best, note = certify(outcomes, trials, limit, self._size + len(trials))
         return self._router(self._long if best is None else order[best], note)
 
     def _candidate(self, opening: Asked, threshold: float | None, held_out: Outcomes) -> Candidate:
-        outcomes, accuracy = self._fitted.climb(opening, threshold)
+        outcomes, taken = self._fitted.climb(opening, threshold), self._fitted.taken(opening, threshold)
+        earned = sum(self._credits[path] * rows for path, rows in taken.items())
+        accuracy = (self._fitted.paths[opening].accuracy + earned).mean()
         needed = _questions_needed(held_out.accuracy - self._fitted.paths[LONG,].accuracy, self._units)
         means = (accuracy, outcomes.tokens.mean(), outcomes.cost.mean())
         return Candidate(opening, threshold, *means, held_out.accuracy > 0, needed)
@@ -105,7 +108,7 @@ def _cheapest_near_best(candidates: Sequence[Candidate], tolerance: float) -> Ca
     best = max(candidates, key=lambda candidate: candidate.accuracy)
 
     def noise(candidate: Candidate) -> float:
-        return _STANDARD_ERRORS * math.sqrt((candidate.right != best.right).sum()) / len(best.right)
+        return _NOISE * math.sqrt((candidate.right != best.right).sum()) / len(best.right)
 
     near = [c for c in candidates if best.accuracy - c.accuracy <= max(tolerance, noise(c)) + 1e-12]
     return min(near, key=lambda c: c.cost * (1 - MIN_SAVING if c.threshold is None else 1))
@@ -120,4 +123,4 @@ def _questions_needed(leads: Floats, units: Floats) -> float:
     margin = leads.mean() + MAX_LOSS
     by_unit = np.square(np.bincount(units, leads - leads.mean())).sum() / len(leads)
     variance = max(by_unit, (leads != 0).mean() + max(0, min(margin, MAX_LOSS)))
-    return float(variance * (_STANDARD_ERRORS / margin) ** 2) if margin > 0 else math.inf
+    return float(variance * (_CAUTION / margin) ** 2) if margin > 0 else math.inf

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +10,23 @@ from numpy.typing import NDArray
 from ..arrays import Floats
 from ..data.trials import Trial
 from .climbs import Climbs, path_outcomes
-from .ladder import Evidence, Rung, Step
+from .ladder import Asked, Evidence, Rung, Step
 from .outcomes import Outcomes
 from .scorers import Features, Logistic, ends_known, is_numeric
 
 _STRENGTHS = (0.0, 0.003, 0.03, 0.3, 3.0)  # scikit-learn's C, on standardised features. At 0 it reads none
 _OF_A_KIND = 50  # the fewest replies that a second set of weights is fitted on
 Mask = NDArray[np.bool_]
+Folds = NDArray[np.intp]  # each row's, numbered from 0
+
+
+class FittedSteps(NamedTuple):
+    climbs: Climbs  # by the models of all the trials
+    by_fold: list[Climbs]  # by the models that never saw each fold
+    held_out: Climbs  # each question's by those that never saw it
+    # What the last step of each path earns on each question. Where the two replies differ, it is the expected gain and
+    # not the observed 1 or -1, so a few lucky questions move its sum little.
+    credits: dict[Asked, Floats]
 
 
 def rungs_of(modes: Sequence[str], trials: Sequence[Trial]) -> list[Rung]:
@@ -30,11 +41,10 @@ def rungs_of(modes: Sequence[str], trials: Sequence[Trial]) -> list[Rung]:
     return rungs
 
 
-def fit_steps(rungs: Sequence[Rung], trials: Sequence[Trial], fold_of: Floats) -> tuple[Climbs, Climbs]:
-    """The climbs by models that are fitted on all the trials, and by models that never saw the question's fold."""
+def fit_steps(rungs: Sequence[Rung], trials: Sequence[Trial], fold_of: Folds) -> FittedSteps:
     paths = path_outcomes([rung.mode for rung in rungs], trials)
     evidence = Evidence(rungs[:-1], [trial.replies for trial in trials])
-    steps, gains, held_out_gains = [], [], []
+    steps, gains, fold_gains, credits = [], [], [], {}
     for path in paths:
         if asked := path[:-1]:
             table, before, after = evidence.of(asked), paths[asked], paths[path]
@@ -45,27 +55,26 @@ def fit_steps(rungs: Sequence[Rung], trials: Sequence[Trial], fold_of: Floats) -
             cost = max(1e-9, float((after.cost - before.cost).mean()))
             steps.append(Step(after=asked, mode=path[-1], cost=cost, differs=differs, fixes=fixes))
             gains.append(steps[-1].gain(table))
-            held_out_gains.append(p_differs * (2 * p_fixes - 1))
-    return Climbs(paths, steps, gains), Climbs(paths, steps, held_out_gains)
+            fold_gains.append(p_differs * (2 * p_fixes - 1))
+            credits[path] = differ * (2 * fixes.probability(table) - 1)
+    by_fold = [Climbs(paths, steps, own) for own in zip(*fold_gains, strict=True)]
+    held_out = [gain[fold_of, np.arange(len(trials))] for gain in fold_gains]
+    return FittedSteps(Climbs(paths, steps, gains), by_fold, Climbs(paths, steps, held_out), credits)
 
 
 def _cross_validated(
-    features: Floats, target: Mask, used: Mask, fold_of: Floats, strengths: Sequence[float]
+    features: Floats, target: Mask, used: Mask, fold_of: Folds, strengths: Sequence[float]
 ) -> tuple[Logistic, Floats]:
-    """A model of the `used` rows, and its out-of-fold probabilities for all rows.
+    """A model of the `used` rows, and the probabilities by a model without each fold: (folds, rows).
 
     Its penalty is the strongest whose out-of-fold log loss is within a standard error of the least.
     """
 
-    def out_of_fold(strength: float) -> Floats:
-        predicted = np.empty(len(target))
-        for fold in np.unique(fold_of):
-            held, known = fold_of == fold, used & (fold_of != fold)
-            predicted[held] = _logistic(features[known], target[known], strength).probability(features[held])
-        return predicted
-
-    tried = np.array([out_of_fold(strength) for strength in strengths])
-    losses = -np.log(np.where(target, tried, 1 - tried).clip(1e-9))[:, used]
+    knowns = [used & (fold_of != fold) for fold in range(fold_of.max() + 1)]
+    models = [[_logistic(features[known], target[known], strength) for known in knowns] for strength in strengths]
+    tried = np.array([[model.probability(features) for model in own] for own in models])
+    held_out = tried[:, fold_of, np.arange(len(target))]
+    losses = -np.log(np.where(target, held_out, 1 - held_out).clip(1e-9))[:, used]
     excess = losses - losses[losses.sum(1).argmin()]
     best = int(np.argmax(excess.sum(1) <= np.linalg.norm(excess, axis=1)))
     return _logistic(features[used], target[used], strengths[best]), tried[best]
