@@ -23,14 +23,14 @@ from cotwise.routing.outcomes import Outcomes, best_blind_mix, outcomes_of, repl
 
 
 def three_levels(size, split="calibration"):
-    """The short reply's confidence tells the cheapest mode that is right."""
+    """The short reply tells the cheapest mode that is right: it is sure, unsure or unreadable."""
     rng, trials = np.random.default_rng(len(split)), []
     for index in range(size):
         level = index % 3
         replies = {
             "long": Reply(100, correct=True),
             "draft": Reply(20, logprobs=[-rng.uniform(0, 0.2) - (level == 2)], correct=level < 2),
-            "short": Reply(2, logprobs=[-rng.uniform(0, 0.2) - level], correct=level < 1),
+            "short": Reply(2, logprobs=[-rng.uniform(0, 0.2) - (level > 0)], parsed=level < 2, correct=level < 1),
         }
         trials.append(Trial(f"{split}{index}", replies, split))
     return trials

@@ -67,7 +67,7 @@ def _cross_validated(
 ) -> tuple[Logistic, Floats]:
     """A model of the `used` rows, and the probabilities by a model without each fold: (folds, rows).
 
-    Its penalty is the strongest whose out-of-fold log loss is within a standard error of the least.
+    Its penalty is the one with the least out-of-fold log loss.
     """
 
     knowns = [used & (fold_of != fold) for fold in range(fold_of.max() + 1)]
@@ -75,8 +75,7 @@ def _cross_validated(
     tried = np.array([[model.probability(features) for model in own] for own in models])
     held_out = tried[:, fold_of, np.arange(len(target))]
     losses = -np.log(np.where(target, held_out, 1 - held_out).clip(1e-9))[:, used]
-    excess = losses - losses[losses.sum(1).argmin()]
-    best = int(np.argmax(excess.sum(1) <= np.linalg.norm(excess, axis=1)))
+    best = int(losses.sum(1).argmin())
     return _logistic(features[used], target[used], strengths[best]), tried[best]
 
 
