@@ -32,7 +32,7 @@ def is_numeric(reply: Reply) -> bool | None:
 
 def token_logprobs(reply: Reply, with_end: bool) -> list[float]:
     if reply.logprobs is None:
-        raise InputError("A reply has no `logprobs`, which the router reads. Log them, or set router=none.")
+        raise InputError("A reply has no `logprobs`, which the router reads. Give them always or never.")
     if with_end and reply.end_logprob is None and not reply.cut_off:
         raise InputError(
             "The router was fitted with the end token's log-probability, and a reply has none. "
