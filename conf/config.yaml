@@ -28,7 +28,7 @@ trials: null # A trials file, in place of a model and questions
 data:
   grader: null # Your own grader: a `_target_` or, from Python, any function of the reply and the example
 
-modes: auto # `[short, draft, long]`, or in training and for `router=signature` `[probe, short, long]`. Also `tale`, `concise` and any in `prompts.modes`
+modes: auto # `[short, draft, long]`, or in training and for `router=signature` `[probe, short, long]`; or `router.ladder`. Also `tale`, `concise` and any in `prompts.modes`
 window: 50 # Probe tokens in a signature
 limits:
   prompt: 4096 # The most tokens in a prompt
@@ -42,9 +42,10 @@ sampling:
 
 prices:
   input: null # Of a million prompt tokens, in any currency. Without prices, a quarter of the output price
-  cached: null # Of a million that a server reports as cached; by default a tenth of `input`
+  cached_input: null # Of a million that a server reports as cached; by default a tenth of `input`
   output: null # Of a million generated tokens
 
+untuned: 100 # Test questions that training also puts to the model as it was before, for the report
 per_benchmark: false # Fit the report's routers on each set apart
 voters: [] # Open models, runs or trials files that vote for a closed model
 

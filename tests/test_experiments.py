@@ -27,7 +27,7 @@ from cotwise.trainers.tracking import wandb_mode
 
 def test_the_model_learns_and_stops(learnt):
     policies = report_of(learnt[0])["benchmarks"]["sums"]["policies"]
-    assert set(policies) == {"short", "long", "random", "oracle", "car", "quantile", "signature", "gain"}
+    assert set(policies) == {"short", "long", "random", "blind_mix", "oracle", "car", "quantile", "signature", "gain"}
     assert min(policies["short"]["accuracy"], policies["long"]["accuracy"]) > 0.4
     assert (policies["short"]["tokens"], policies["long"]["cut_off"]) == (2, 0)
 
@@ -208,7 +208,9 @@ def test_an_adapter_and_a_trials_file_give_the_report_and_router_of_their_run(ru
     small = [*small, f"data.calibration={write_jsonl(tmp_path / 'c.jsonl', questions(12, 2))}", "router=quantile"]
     trained = run(*small)
     adapter = run(
-        *small, "finetune.method=none", "model.name=null", f"model.adapter={trained / 'bundle'}", "cache_dir=other"
+        *small,
+        *["finetune.method=none", "modes=[probe,short,long]", "cache_dir=other"],
+        *["model.name=null", f"model.adapter={trained / 'bundle'}"],
     )
     logged = run(f"trials={trained / 'trials.jsonl'}", "window=6", "router=quantile")
     for folder in (adapter, logged):

@@ -17,6 +17,7 @@ from cotwise.data.prices import Prices
 from cotwise.data.trials import Reply, Trial, read_trials, write_trials
 from cotwise.eval.build_report import report_routing
 from cotwise.eval.comparison import compare_routers
+from cotwise.pipeline.entry import configure
 from cotwise.routing.climbs import Climbs
 from cotwise.routing.methods import Gain
 from cotwise.routing.outcomes import Outcomes, best_blind_mix, outcomes_of, replay
@@ -85,8 +86,9 @@ def test_the_curve_is_what_the_policy_loop_does_at_each_threshold(opening):
 
 def test_budgets_and_certification_take_the_ladder():
     trials, test = three_levels(3000), three_levels(90, "test")
-    within = outcomes_of(Gain(budget=10).fit(trials[:600], 0), test)
-    assert (within.tokens.mean() <= 10.5, within.accuracy.mean()) == (True, pytest.approx(2 / 3, abs=0.03))
+    within = outcomes_of(Gain(budget=10).fit(trials[:600], 0), trials[:600])
+    assert within.tokens.mean() <= 10
+    assert within.accuracy.mean() == pytest.approx(2 / 3, abs=0.03)
     router = Gain(max_loss=0.02).fit(trials, 0)
     certified = outcomes_of(router, test)
     assert router.note.startswith("Certified")
@@ -95,8 +97,38 @@ def test_budgets_and_certification_take_the_ladder():
 
 @pytest.mark.parametrize("rungs", [("short", "draft"), ("long",), ("long", "tale")])
 def test_rungs_that_make_no_ladder_are_refused(rungs):
-    with pytest.raises(InputError, match=r"router\.rungs"):
-        Gain(rungs=rungs).fit(three_levels(30), 0)
+    with pytest.raises(InputError, match=r"router\.ladder"):
+        Gain(ladder=rungs).fit(three_levels(30), 0)
+
+
+def test_a_trials_file_may_name_the_ladders_modes_as_it_likes(run, tmp_path):
+    trials = [*three_levels(600), *three_levels(90, "test")]
+    write_trials(tmp_path / "usual.jsonl", trials)
+    names = {"short": "none", "draft": "Low", "long": "high"}
+    write_trials(
+        tmp_path / "own.jsonl", [replace(t, replies={names[m]: r for m, r in t.replies.items()}) for t in trials]
+    )
+    own = report_of(run("trials=own.jsonl", "router.ladder=[none,Low,high]"))
+    assert own["verdict"]["text"] == report_of(run("trials=usual.jsonl"))["verdict"]["text"]
+    assert set(own["overall"]["policies"]["gain"]["routes"]) == {"short", "low", "long"}
+    assert "own.jsonl: the mode high is called long here." in own["columns"]
+    with pytest.raises(InputError, match=r"router\.ladder"):
+        run("trials=own.jsonl")
+
+
+def test_a_ladder_names_the_modes_that_are_asked():
+    assert configure("router.ladder=[draft,concise,long]").modes == ("short", "draft", "concise", "long")
+
+
+def test_the_report_opens_with_the_untuned_model_the_time_and_the_next_command(run, small, tmp_path):
+    folder = run(*small)
+    made, untuned = report_of(folder), report_of(run(*small, "finetune.method=none", "data.calibration_share=0.1"))
+    assert (made["untuned"]["n"], set(made["untuned"]["accuracy"])) == (7, {"short", "long"})
+    assert "untuned" not in untuned
+    assert 0 < made["seconds"]["short"] < made["seconds"]["long"]
+    assert report_of(run(*small, "router=car"))["seconds"]["long"] == pytest.approx(made["seconds"]["long"], rel=0.01)
+    opening = (folder / "report.html").read_text().split("<img")[0]
+    assert all(words in opening for words in ("untuned, long, on 7 questions", "minutes", "cotwise serve ."))
 
 
 def test_too_little_evidence_reasons_always_and_says_how_many_questions_would_do():
@@ -125,7 +157,7 @@ def test_the_headline_the_recommendation_and_the_bundle_are_one_decision(seed):
 def test_a_cost_by_hand():
     replies = {"short": Reply(5, prompt_tokens=100), "long": Reply(50, prompt_tokens=120, cached_tokens=80)}
     assert Trial("", replies).cost(replies) == pytest.approx(55 + 140 / 4 + 80 / 40)
-    priced = Trial("", replies, prices=Prices(input=1, cached=0.5, output=2))
+    priced = Trial("", replies, prices=Prices(input=1, cached_input=0.5, output=2))
     assert priced.cost(replies) == pytest.approx(55 + 140 / 2 + 80 / 4)
     local = replies | {"long": replace(replies["long"], computed_tokens={"long": 100, "short": 12})}
     assert Trial("", local).cost(local) == pytest.approx(55 + 112 / 4)

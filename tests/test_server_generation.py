@@ -105,7 +105,7 @@ def test_the_limit_holds_on_servers_that_know_one_name_for_it(knows, strict):
     ("answer", "message"),
     [
         (completion("x", ["x"] * 99), "ignored the limit of 32"),
-        (completion(logprobs=False), "no log-probabilities.*router=none"),
+        (completion(logprobs=False), "no log-probabilities.*router=gain"),
         ((200, {"status": "fine"}), "no chat completion"),
         ((200, "<html>"), "no chat completion"),
         (refusal(400, "Bad request"), r"Check model\.name, model\.request"),
@@ -176,7 +176,7 @@ def test_a_run_on_a_server_stores_no_key_and_its_bundle_answers(run, remote, tmp
         lambda b: completion("2", "ab", "length") if "reasoning" in question(b) else completion("2")
     ) as server:
         folder = run(*remote, f"model.base_url={server.url}", "logger=wandb")
-        assert Reasoner.load(folder, base_url=server.url).answer("What is 1 plus 1?").answer == "2"
+        assert Reasoner.load(folder, base_url=server.url).answer("What is 1 plus 1?", mode="short").answer == "2"
     long = report_of(folder)["overall"]["policies"]["long"]
     assert (long["accuracy"], long["cut_off"], long["tokens"]) == (0, 1, 2)
     assert server.seen[0]["authorization"] == f"Bearer {KEY}"
@@ -192,7 +192,7 @@ def test_a_prompt_that_is_too_long_for_the_server_can_be_left_out(run, remote, t
     ) as server:
         with pytest.raises(InputError, match=r"limits\.prompt to leave out the longest"):
             run(*remote, f"model.base_url={server.url}")
-        counts = report_of(run(*remote, f"model.base_url={server.url}", "limits.prompt=100"))["counts"]
+        counts = report_of(run(*remote, f"model.base_url={server.url}", "limits.prompt=700"))["counts"]
     assert counts["calibration rows"] + counts["test rows"] == 20
 
 
@@ -201,7 +201,7 @@ def test_a_closed_model_compares_its_modes_and_takes_the_vote_of_open_ones(run, 
         remote += [f"model.base_url={server.url}", "window=6", "limits.short=4", "limits.long=8"]
         plain = report_of(run(*remote, "router=none", "modes=[short,long]"))
         paid = len(server.seen)
-        own = run(*remote, "model.base_url=null", f"model.name={llama}", "prompts=car")
+        own = run(*remote, "model.base_url=null", f"model.name={llama}", "prompts=car", "modes=[probe,short,long]")
         voted = run("+experiment=dynamic_cot_transfer", *remote, "prompts=car", f"voters=[{llama},{own}]")
     assert set(plain["overall"]["policies"]) == {"short", "long", "random", "oracle"}
     transfer = report_of(voted)["overall"]["policies"]["transfer"]

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -149,7 +150,7 @@ class _TrialLine(BaseModel):
         return split.strip().lower() or None if isinstance(split, str) else split
 
 
-def _parse(line: str, benchmark: str) -> Trial:
+def _parse(line: str, benchmark: str, names: Mapping[str, str]) -> Trial:
     row = from_json(line)
     if not isinstance(row, dict):
         raise ValueError("expected one JSON object a line")
@@ -162,7 +163,7 @@ def _parse(line: str, benchmark: str) -> Trial:
     replies = {key: value for key, value in replies.items() if key in (PROBE, SHORT, LONG) or marks & set(value)}
     read = _TrialLine.model_validate({**row, "replies": replies})
     gold = (read.gold,) if isinstance(read.gold, str) else read.gold
-    modes = {mode: reply.reply() for mode, reply in read.replies.items()}
+    modes = {names.get(mode, mode): reply.reply() for mode, reply in read.replies.items()}
     return Trial(
         read.id,
         modes,
@@ -183,10 +184,24 @@ def _check_complete(trial: Trial) -> None:
             raise ValueError(f"the {mode} reply needs `correct`: true or false, or its `text` and the trial's `gold`")
     lacks = {SHORT, LONG} - trial.replies.keys()
     if trial.split != "train" and lacks and set(trial.replies) != {PROBE}:
-        raise ValueError(f"there is no {min(lacks)} reply; give both short and long, or only a probe")
+        raise ValueError(
+            f"there is no {min(lacks)} reply; give both short and long, or only a probe, or name your own modes "
+            "in router.ladder"
+        )
 
 
-def read_trials(path: Path) -> list[Trial]:
+def usual_names(path: Path, ladder: Sequence[str]) -> dict[str, str]:
+    """Where the file has no short or no long replies, the ladder's first or last mode takes that name."""
+    ends = {ladder[0].lower(): SHORT, ladder[-1].lower(): LONG} if ladder else {}
+    wanted = {own: usual for own, usual in ends.items() if own not in (SHORT, LONG) and usual not in ladder}
+    with open_text(path) as file, suppress(ValueError):  # read_trials names a line that is wrong
+        first = _parse(next((line for line in file if line.strip()), ""), "", {})
+        return {own: usual for own, usual in wanted.items() if usual not in first.replies}
+    return {}
+
+
+def read_trials(path: Path, names: Mapping[str, str] | None = None) -> list[Trial]:
+    """`names` gives some of the file's modes others."""
     trials = []
     seen: dict[tuple[str, str], int] = {}
     with open_text(path) as file:
@@ -194,7 +209,7 @@ def read_trials(path: Path) -> list[Trial]:
             if not line.strip():
                 continue
             try:
-                trial = _parse(line, path.stem)
+                trial = _parse(line, path.stem, names or {})
                 if (first := seen.setdefault(trial.key, number)) != number:
                     raise ValueError(f"the id {trial.id!r} is on line {first} too; give each question one line")
                 _check_complete(trial)

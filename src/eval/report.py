@@ -206,6 +206,13 @@ class Student(Record):
     overlap: dict[str, int | float] | None = None  # BLEU-4 and ROUGE against the teacher's chains, on `n` questions
 
 
+class Untuned(Record):
+    """The model as it was before training, on a sample of the test questions."""
+
+    n: int
+    accuracy: dict[str, float]  # by mode
+
+
 class Report(Record):
     format: Literal[1]
     run: str = ""  # a hash of the settings and inputs
@@ -215,6 +222,8 @@ class Report(Record):
     router: str | None  # the chosen one
     recommended: str | None = None  # what `gain` decided on calibration: a fixed mode, or "gain"
     output_price: float | None = None  # of a million generated tokens, where prices were given
+    seconds: dict[str, float] = {}  # for a question, by policy: an estimate from this run's pace
+    untuned: Untuned | None = None
     benchmarks: dict[str, Benchmark]
     overall: Benchmark | None = None  # None where a run only filters chains
     routers: dict[str, dict[str, FittedRouter]] = {}  # by policy, then by benchmark or "all"

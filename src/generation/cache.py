@@ -1,9 +1,11 @@
 """Replies kept on disk as they finish, so that no request is paid for twice."""
 
 import json
+import time
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
@@ -13,6 +15,7 @@ from typing import Protocol, runtime_checkable
 from pydantic_core import to_jsonable_python
 from tqdm import tqdm
 
+from ..data.prices import NO_PRICES
 from ..data.trials import Reply
 from ..storage import digest
 from .base import Generator, Request
@@ -29,6 +32,22 @@ class Remote(Protocol):
     def notes(self, request: Request, reply: Reply) -> Notes: ...
 
     def check_failures(self, failed: int, asked: int) -> None: ...
+
+
+@dataclass
+class Pace:
+    """The time that some replies took in all. They were made side by side, so none has a time of its own."""
+
+    seconds: float = 0.0
+    tokens: int = 0
+    cost: float = 0.0  # with the prompt tokens that were computed, at the usual prices
+
+    def add(self, reply: Reply, seconds: float) -> None:
+        self.seconds += seconds
+        self.tokens += reply.tokens
+        self.cost += reply.tokens + NO_PRICES.in_generated_tokens(
+            (reply.prompt_tokens or 0) - (reply.cached_tokens or 0)
+        )
 
 
 def _key(request: Request) -> str:
@@ -56,7 +75,9 @@ class CachedGenerator:
         server: str | None = None,
         allow_thinking: bool = False,
         job: str | None = None,
+        pace: Pace | None = None,
     ) -> None:
+        self._pace = pace or Pace()
         self._folder, self._also_read, self._start = folder, also_read, start
         self._progress, self._need_logprobs = progress, need_logprobs
         self._server, self._allow_thinking = server, allow_thinking
@@ -88,10 +109,12 @@ class CachedGenerator:
         for index, request in enumerate(requests):
             wanted[_key(request)].append(index)
         self._asked += len(wanted)
-        for key, path, reply, notes in self._stored(list(wanted)):
+        for key, path, reply, notes, seconds in self._stored(list(wanted)):
             if key not in wanted or not self._is_usable(requests[wanted[key][0]], reply, notes):
                 continue
             self._notes.update((notes or {}).values())
+            if seconds is not None:
+                self._pace.add(reply, seconds)
             if not path.name.startswith(self._job):
                 self._reused.add(key)
             for index in wanted.pop(key):
@@ -102,20 +125,22 @@ class CachedGenerator:
         missing = [requests[wanted[key][0]] for key in keys]
         replies = self._generator.generate(missing)
         self._folder.mkdir(parents=True, exist_ok=True)
-        done = len(requests) - len(missing)
+        done, since = len(requests) - len(missing), time.monotonic()
         for position, reply in tqdm(
             replies, self.label, len(requests), initial=done, unit="reply", disable=not self._progress
         ):
-            self._store(keys[position], missing[position], reply)
+            seconds, since = time.monotonic() - since, time.monotonic()
+            self._pace.add(reply, seconds)
+            self._store(keys[position], missing[position], reply, seconds)
             if reply.failed and isinstance(self._generator, Remote):
                 self._failed += 1
                 self._generator.check_failures(self._failed, self._asked)
             for index in wanted[keys[position]]:
                 yield index, reply
 
-    def _store(self, key: str, request: Request, reply: Reply) -> None:
-        """A server's notes are kept with the reply, so that a rerun can repeat them."""
-        record = reply.to_dict()
+    def _store(self, key: str, request: Request, reply: Reply, seconds: float) -> None:
+        """A server's notes, and the time since the last reply, are kept with it, so that a rerun can repeat them."""
+        record = reply.to_dict() | {"seconds": round(seconds, 6)}
         if isinstance(self._generator, Remote):
             record["notes"] = self._generator.notes(request, reply)
             self._notes.update(record["notes"].values())
@@ -139,7 +164,7 @@ class CachedGenerator:
             return not thought and "thinking" not in (notes or {})
         return True
 
-    def _stored(self, keys: Sequence[str]) -> Iterator[tuple[str, Path, Reply, Notes | None]]:
+    def _stored(self, keys: Sequence[str]) -> Iterator[tuple[str, Path, Reply, Notes | None, float | None]]:
         for folder in (self._folder, *self._also_read):
             for path in (*folder.glob("*.log"), *folder.glob(f"{self._job}-*.failed")):
                 self._index(path)
@@ -152,8 +177,8 @@ class CachedGenerator:
                         record = json.loads(file.readline().partition(b" ")[2])
                     except ValueError:  # a full disk can tear a line
                         continue
-                    notes = record.pop("notes", None)
-                    yield key, path, Reply(**record), notes
+                    notes, seconds = record.pop("notes", None), record.pop("seconds", None)
+                    yield key, path, Reply(**record), notes, seconds
 
     def _index(self, path: Path) -> None:
         """Note where each key's replies lie, reading only what is new."""

@@ -30,6 +30,9 @@ def pack_for_onednn(model: Any) -> None:
     for module in model.get_decoder().modules():
         if type(module) is torch.nn.Linear:
             _replace(module, _onednn_product(module), module.weight.dtype)
+    for parameter in model.parameters():
+        if parameter.is_contiguous():  # while one weight lies in the mapped checkpoint, all of that stays in memory
+            parameter.data = parameter.data.clone()
 
 
 def _replace(module: Any, forward: Callable[[Tensor], Tensor], dtype: torch.dtype) -> None:

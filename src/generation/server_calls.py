@@ -22,9 +22,7 @@ Kind = tuple[Thinking, bool, bool]
 _EMPTY_RETRIES = 2  # an empty reply is billed, and mostly comes again
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0  # seconds
 _SHOWN_CHARACTERS = 300
-_WITHOUT_LOGPROBS = (
-    "Use one that gives them (vLLM, llama.cpp), or set router=gain and leave the probe out of modes"
-)
+_WITHOUT_LOGPROBS = "Use one that gives them (vLLM, llama.cpp), or set router=gain and leave the probe out of modes"
 
 
 def kind_of(request: Request) -> Kind:

@@ -61,6 +61,7 @@ class Config(Settings):
     router: NamedComponent
     prices: Prices
     window: int = Field(ge=2)
+    untuned: NonNegativeInt
     per_benchmark: bool
     voters: tuple[str, ...]
     logger: NamedComponent
@@ -119,7 +120,7 @@ class Config(Settings):
             for section in ("teacher", "topics", "csbert", "rank"):
                 del settings[section]
         if not self.trains:
-            settings |= {"finetune": {"method": "none"}, "optimizer": {}}
+            settings |= {"finetune": {"method": "none"}, "optimizer": {}, "untuned": 0}
             settings["trainer"] = {"precision": self.trainer.precision}
         return settings
 
@@ -133,9 +134,17 @@ def parse_config(values: dict[str, Any]) -> Config:
         raise InputError(f"distill.method={distill['method']} is none of {', '.join(methods)}. Check its spelling.")
     distill["definition"] = methods[distill["method"]]
     if values["modes"] == "auto":
-        probes = values["finetune"]["method"] != "none" or values["router"]["name"] == "signature"
-        values["modes"] = (PROBE, SHORT, LONG) if probes else (SHORT, DRAFT, LONG)
+        values["modes"] = _usual_modes(values)
     try:
         return Config.model_validate(values)
     except ValidationError as error:
         raise InputError(f"{explain(error)}.") from None
+
+
+def _usual_modes(values: dict[str, Any]) -> tuple[str, ...]:
+    ladder = values["router"].get("ladder")
+    if isinstance(ladder, list) and not values["trials"]:
+        return tuple(dict.fromkeys((SHORT, *map(str, ladder), LONG)))  # the report needs these two
+    if values["finetune"]["method"] != "none" or values["router"]["name"] == "signature":
+        return PROBE, SHORT, LONG
+    return SHORT, DRAFT, LONG

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ..data.chains import Chain
-from ..data.modes import LONG, PROBE, SHORT
+from ..data.modes import LONG, PROBE, SHORT, build_modes
 from ..data.served import ServedKinds
+from ..data.splits import sample
 from ..data.trials import Trial
 from ..distill.collect import Distilled, collect_chains, label_held_out, reference_chains, settle_kinds, without_chains
 from ..distill.filters import apply_filters
@@ -16,9 +17,11 @@ from ..distill.mrf_etm import find_topics
 from ..distill.teacher import chain_prompt
 from ..eval.build_report import report_chains, report_routing
 from ..eval.comparison import add_transfer_router, compare_routers
+from ..eval.report import Untuned
 from ..eval.student import summarise_student
 from ..eval.trials import grade_logged, grade_trials, run_trials, without_failed
 from ..models.reference import ModelRef
+from ..routing.outcomes import Outcomes
 from .config import Config
 from .inputs import Inputs
 from .job import Job
@@ -41,6 +44,8 @@ def train(config: Config, inputs: Inputs, job: Job) -> Results:
     dataset = inputs.sft_dataset(config, distilled.splits, distilled.chains)
     model, history = job.finetune(inputs.student, dataset)
     results = evaluate(config, replace(inputs, model=model, splits=distilled.splits), job, distilled)
+    if config.untuned:
+        results.report.untuned = _untuned(config, replace(inputs, splits=distilled.splits), job)
     return replace(results, dataset=dataset, history=history)
 
 
@@ -101,6 +106,16 @@ def _trials(
     plan = {split: (getattr(splits, split), [inputs.modes[name] for name in names]) for split, names in modes.items()}
     trials, failed = without_failed(run_trials(job.mode_runner(source, inputs), plan, served, source and source.chat()))
     return grade_trials(trials, [*splits.train, *splits.calibration, *splits.test], served, inputs.grader), failed
+
+
+def _untuned(config: Config, inputs: Inputs, job: Job) -> Untuned:
+    """The base model, asked as `cotwise eval` would ask it."""
+    prompts = config.prompts.for_untuned_model()
+    splits = replace(inputs.splits, test=sample(inputs.splits.test, config.untuned, config.data.seed))
+    inputs = replace(inputs, prompts=prompts, modes=build_modes(prompts, config.limits), splits=splits)
+    trials, _ = _trials(inputs.model, {"test": (SHORT, LONG)}, inputs, job)
+    accuracy = {mode: float(Outcomes.of(trials, mode).accuracy.mean()) for mode in (SHORT, LONG)}
+    return Untuned(n=len(trials), accuracy=accuracy)
 
 
 def _students_own_chains(config: Config, inputs: Inputs, job: Job) -> list[Chain]:

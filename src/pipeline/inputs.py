@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ..data.chains import Chain
 from ..data.chat import Chat
@@ -11,7 +12,7 @@ from ..data.modes import LONG, SHORT, Mode, Prompts, build_modes
 from ..data.settings import SPLITS
 from ..data.sources import load_splits
 from ..data.splits import EVALUATION_SHARE, Splits
-from ..data.trials import Trial, assign_splits, read_trials, trials_path
+from ..data.trials import Trial, assign_splits, read_trials, trials_path, usual_names
 from ..data.truncation import ContextTruncator, fit_prompts
 from ..distill.collect import usable_for_distillation
 from ..distill.dataset import SFTDataset, build_sft_dataset, check_short_limit, require_kept
@@ -22,6 +23,7 @@ from ..eval.comparison import check_names
 from ..grading.grader import Grader
 from ..models.precision import Precision
 from ..models.reference import ModelRef, context_window, find_model, with_vision
+from ..routing.methods import Gain
 from ..routing.policy import RouterMethod
 from ..serve.bundle import trained_on
 from ..storage import digest, files_digest
@@ -113,10 +115,7 @@ def read_inputs(config: Config) -> Inputs:
     check_names(config.modes, (config.router.name, router) if router else None)
     share, seed = config.data.calibration_share or EVALUATION_SHARE, config.data.seed
     if config.trials:
-        logged = read_trials(config.trials.expanduser())
-        trials = assign_splits(logged, share, seed)
-        dropped = {"calibration rows dropped: their group or question is in the test split": len(logged) - len(trials)}
-        inputs = replace(inputs, logged_trials=trials, splits=Splits(counts=Counter(dropped)))
+        inputs = _with_logged_trials(config.trials.expanduser(), share, seed, inputs)
     else:
         inputs = _with_questions_and_models(config, inputs)
     voters: dict[str, ModelRef | list[Trial]] = {}
@@ -126,6 +125,19 @@ def read_inputs(config: Config) -> Inputs:
         else:
             voters[name] = with_vision(find_model(name), any(e.image for e in inputs.splits.test), "voters")
     return replace(inputs, voters=voters)
+
+
+def _with_logged_trials(path: Path, share: float, seed: int, inputs: Inputs) -> Inputs:
+    router, names = inputs.router, {}
+    if isinstance(router, Gain) and router.ladder:
+        names = usual_names(path, router.ladder)
+        ladder = [mode.lower() for mode in router.ladder]  # as the file's keys are read
+        router = router.model_copy(update={"ladder": tuple(names.get(mode, mode) for mode in ladder)})
+    logged = read_trials(path, names)
+    trials = assign_splits(logged, share, seed)
+    dropped = {"calibration rows dropped: their group or question is in the test split": len(logged) - len(trials)}
+    notes = [f"{path.name}: the mode {own} is called {usual} here." for own, usual in names.items()]
+    return replace(inputs, router=router, logged_trials=trials, splits=Splits(counts=Counter(dropped), notes=notes))
 
 
 def _with_questions_and_models(config: Config, inputs: Inputs) -> Inputs:

@@ -14,7 +14,7 @@ from ..distill.dataset import SFTDataset
 from ..distill.export import write_chains
 from ..distill.teacher import Teacher
 from ..generation.base import Generator
-from ..generation.cache import CachedGenerator
+from ..generation.cache import CachedGenerator, Pace
 from ..generation.modes import ModeRunner
 from ..generation.server import ServerGenerator
 from ..generation.shared import SharedGenerator
@@ -39,6 +39,7 @@ class Job:
     cache: StageCache
     folder: Path | None = None  # the run's, on the rank that writes it
     log: Callable[[dict[str, float]], None] = lambda _: None
+    pace: Pace = field(default_factory=Pace)  # of the model's replies
     _servers: dict[str, CachedGenerator] = field(default_factory=dict)  # one each, so that max_spend holds
 
     @property
@@ -116,11 +117,14 @@ class Job:
         """Nothing is loaded or called until a reply is missing from the cache."""
         config, replies, launch = self.config, self.cache.folder / "replies", self.cache.launch
         progress = config.trainer.enable_progress_bar and self.cache.rank == 0
+        pace = self.pace if section == "model" else None
         if model:
             folder = replies / digest(model.identity, self.compute.precision)
             # A teacher's stored chains may lie under the precision as it was set, such as "auto".
             older = [replies / digest(model.identity, config.trainer.precision)] if section == "teacher" else []
-            cached = CachedGenerator(folder, partial(self._load, model), progress, also_read=older, job=launch)
+            cached = CachedGenerator(
+                folder, partial(self._load, model), progress, also_read=older, job=launch, pace=pace
+            )
         else:
             settings = getattr(config, section)
             folder = replies / digest(*settings.identity())
@@ -133,6 +137,7 @@ class Job:
                 server=section,
                 allow_thinking=settings.allow_thinking,
                 job=launch,
+                pace=pace,
             )
             cached = self._servers.setdefault(section, cached)
         cached.label = label

@@ -1,6 +1,7 @@
 """What an experiment gives, and the report and the bundle that are made of it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -13,7 +14,8 @@ from ..distill.collect import Distilled
 from ..distill.dataset import SFTDataset, rationale_counts
 from ..distill.rank import Rank
 from ..eval.notes import data_notes, distillation_notes, training_notes
-from ..eval.report import Report
+from ..eval.report import Policy, Report
+from ..generation.cache import Pace
 from ..generation.redaction import redact, without_secrets
 from ..models.reference import ModelRef
 from ..routing.policy import Router
@@ -59,7 +61,16 @@ def describe(results: Results, config: Config, inputs: Inputs, job: Job, run_id:
         notes += distillation_notes(distilled, bool(inputs.topic_encoder), trains_encoder)
     report.notes = [*notes, *job.notes(), *report.notes]
     report.columns = splits.notes
+    if report.overall and job.pace.tokens and not config.voters:
+        report.seconds = _seconds(report.overall.policies, job.pace, local=bool(results.model))
     return report
+
+
+def _seconds(policies: Mapping[str, Policy], pace: Pace, local: bool) -> dict[str, float]:
+    """A server reads a prompt in next to no time. A local model does not."""
+    if local:
+        return {name: (policy.cost or 0) * pace.seconds / pace.cost for name, policy in policies.items()}
+    return {name: policy.tokens * pace.seconds / pace.tokens for name, policy in policies.items()}
 
 
 def _counts(results: Results, config: Config, inputs: Inputs) -> Counter[str]:

@@ -100,7 +100,7 @@ def _publish(folder: Path, report: Report, tracker: Tracker) -> None:
     from ..report.plots import QUOTES_QUESTIONS, draw_plots
 
     plots = draw_plots(report)
-    write_text(folder / "report.html", report_page(report, plots))
+    write_text(folder / "report.html", report_page(report, plots, (folder / "bundle" / "bundle.json").exists()))
     if not (folder / "report.json").exists():
         write_json(folder / "report.json", report.stored())  # last: it marks the run as finished
     tracker.results(report.steps, flat_rows(report), {n: png for n, png in plots.items() if n not in QUOTES_QUESTIONS})

@@ -9,7 +9,15 @@ import jinja2
 
 from ..eval.overlap import OVERLAP
 from ..eval.report import Report
-from .tables import benchmark_table, chain_table, perplexity_table, policy_tables, router_notes, summary_table
+from .tables import (
+    benchmark_table,
+    chain_table,
+    next_command,
+    perplexity_table,
+    policy_tables,
+    router_notes,
+    summary_table,
+)
 
 
 def render(template: str, **values: Any) -> str:
@@ -18,12 +26,13 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def report_page(report: Report, plots: Mapping[str, bytes]) -> str:
+def report_page(report: Report, plots: Mapping[str, bytes], can_serve: bool = False) -> str:
     return render(
         "report.html",
         report=report,
         plots={name: base64.b64encode(png).decode() for name, png in plots.items()},
         summary=summary_table(report),
+        next_command=next_command(report, ".") if can_serve else None,
         policies=policy_tables(report),
         benchmarks=benchmark_table(report),
         router_notes=list(router_notes(report)),

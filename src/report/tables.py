@@ -1,5 +1,6 @@
 """The report's tables as text cells, for the terminal and the page alike."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -46,12 +47,23 @@ def summary_table(report: Report) -> Table | None:
             row["cost"] = f"{figures.cost * report.output_price / 1000:,.4g}"
         elif figures.cost:
             row["cost, in generated tokens"] = f"{1000 * figures.cost:,.0f}"
+        if policy in report.seconds:
+            row["minutes"] = f"{1000 * report.seconds[policy] / 60:,.1f}"
         rows.append(row)
+    if untuned := report.untuned:
+        for mode, accuracy in untuned.accuracy.items():
+            rows.append({"policy": f"untuned, {mode}, on {untuned.n:,} questions", "accuracy": f"{accuracy:.1%}"})
     if majority := overall.majority:
         rows.append({"policy": f"the commonest answer, {majority.label[:20]}", "accuracy": f"{majority.accuracy:.1%}"})
     if overall.chance:
         rows.append({"policy": "a blind guess", "accuracy": f"{overall.chance:.1%}"})
     return Table("For 1,000 questions", rows, rows[1]["policy"])
+
+
+def next_command(report: Report, folder: str) -> str:
+    """For a run whose bundle can answer."""
+    server = " --base-url URL" if report.settings.get("model", {}).get("base_url") else ""
+    return f"cotwise serve {shlex.quote(folder)}{server}"
 
 
 def policy_tables(report: Report) -> list[Table]:

@@ -1,6 +1,5 @@
 """What a command prints when it ends."""
 
-import shlex
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -10,7 +9,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from ..eval.report import Report
-from .tables import Table, benchmark_table, chain_table, policy_tables, router_notes, summary_table
+from .tables import Table, benchmark_table, chain_table, next_command, policy_tables, router_notes, summary_table
 
 _PAGE_ONLY = ("95% interval", "without probe", "prompt tokens", "area above random", "no signature", "z", "z-test p")
 _FILES = {"Report": "report.html", "Chains": "chains.jsonl", "Kept chains": "kept.jsonl", "Bundle": "bundle"}
@@ -61,5 +60,4 @@ def print_report(report: Report, folder: Path) -> None:
         if (folder / name).exists():
             print(f"{title}: {folder / name}")
     if (folder / "bundle" / "bundle.json").exists():
-        server = " --base-url URL" if report.settings.get("model", {}).get("base_url") else ""
-        print(f"Next: cotwise serve {shlex.quote(str(folder))}{server}")
+        print(f"Next: {next_command(report, str(folder))}")

@@ -47,13 +47,13 @@ class BuiltInMethod(Settings):
 class Gain(BuiltInMethod):
     name: Literal["gain"] = "gain"
     tolerance: float = default("router.gain.tolerance", ge=0, le=0.2)
-    rungs: tuple[str, ...] | None = None
+    ladder: tuple[str, ...] | None = None
 
     def modes_among(self, modes: Sequence[str]) -> list[str]:
         """The ladder's, of a run's graded modes."""
-        rungs = list(dict.fromkeys(self.rungs or modes))
+        rungs = list(dict.fromkeys(self.ladder or modes))
         if LONG not in rungs or not 1 < len(rungs) <= _MOST_RUNGS or not set(rungs) <= set(modes):
-            raise InputError(f"Set router.rungs to long and 1 to {_MOST_RUNGS - 1} others of {', '.join(modes)}.")
+            raise InputError(f"Set router.ladder to long and 1 to {_MOST_RUNGS - 1} others of {', '.join(modes)}.")
         return rungs
 
     def fit(self, trials: Sequence[Trial], seed: int) -> LadderRouter:
