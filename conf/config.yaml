@@ -24,6 +24,7 @@ run_dir: null # Where results go; by default `runs/<name>-<hash>`
 cache_dir: .cotwise # Trained weights and replies
 dry_run: false # Show the data as the model would get it, and stop
 trials: null # A trials file, in place of a model and questions
+bundle: null # For `cotwise eval`: a bundle or its run, which brings its own model, prompts, limits and sampling
 
 data:
   grader: null # Your own grader: a `_target_` or, from Python, any function of the reply and the example

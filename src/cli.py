@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     running.add_argument("--device", choices=["auto", "cpu", "cuda", "mps"], default="auto")
     running.add_argument("--base-url", help="an OpenAI-compatible server that holds the weights")
     running.add_argument("--upstream-model", help="the model's name there, if that server holds several")
+    running.add_argument("--upstream", choices=["ollama", "vllm", "llama_cpp"], help="the kind of that server")
     running.add_argument("--trust-code", action="store_true", help="run the code of a router that is a user's own")
 
     ask = commands.add_parser("ask", parents=[running], help="answer a question, or a file of them, from a bundle")
@@ -79,6 +80,9 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", default="127.0.0.1", help="any other than loopback needs COTWISE_SERVE_KEY")
     serve.add_argument("--port", type=int, default=8000)
     serve.add_argument("--queue", type=_positive, default=256, help="the most requests under way; more get 429")
+    serve.add_argument("--stall", type=_positive, default=30, help="seconds of a silent model until /health fails")
+    serve.add_argument("--log", type=Path, help="add a line for each answer to this .jsonl file")
+    serve.add_argument("--log-text", action="store_true", help="with the words of questions and replies")
 
     export = commands.add_parser("export", parents=[bundle], help="merge a bundle into one model, with a model card")
     export.set_defaults(run=_export)
@@ -88,6 +92,12 @@ def _parser() -> argparse.ArgumentParser:
     compare.set_defaults(run=_compare)
     compare.add_argument("runs", nargs="+", type=Path, help="run folders")
     compare.add_argument("--out", type=Path, help="a folder for comparison.json and comparison.html")
+
+    cache = commands.add_parser("cache", help="list the cache with its sizes, or prune it")
+    cache.set_defaults(run=_cache)
+    cache.add_argument("--dir", type=Path, help="the runs' cache_dir")
+    cache.add_argument("--prune", nargs="*", metavar="ENTRY", help="remove these, or all old ones that cost no money")
+    cache.add_argument("--days", type=float, default=7, help="without a change, after which an entry is old")
     return parser
 
 
@@ -101,10 +111,11 @@ def _reasoner(arguments: argparse.Namespace) -> "Reasoner":
     from .serve.reasoner import Reasoner
 
     where = (arguments.device, arguments.base_model, arguments.base_url, arguments.upstream_model)
-    return Reasoner.load(arguments.bundle, *where, trust_code=arguments.trust_code)
+    return Reasoner.load(arguments.bundle, *where, trust_code=arguments.trust_code, upstream=arguments.upstream)
 
 
 def _ask(arguments: argparse.Namespace) -> None:
+    from .serve.drift import drift, drift_warning
     from .serve.files import answer_all, check_out, names_a_file, read_questions
 
     from_file = names_a_file(arguments.question)
@@ -131,6 +142,9 @@ def _ask(arguments: argparse.Namespace) -> None:
                 f"{kind}; the column `text` has each whole reply.",
                 file=sys.stderr,
             )
+        endings = [(answer.mode, answer.answer is not None) for answer in answers]
+        if not arguments.mode and (sentences := drift(reasoner.manifest.calibration, endings)):
+            print(drift_warning(sentences), file=sys.stderr)
         if arguments.out:
             print(f"Answers: {arguments.out}")
         return
@@ -151,10 +165,14 @@ def _ask(arguments: argparse.Namespace) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     from .serve.http import create_app, listen, serve
+    from .serve.request_log import RequestLog
 
+    if arguments.log_text and not arguments.log:
+        raise InputError("--log-text adds to a log. Name its file with --log.")
+    log = arguments.log and RequestLog(arguments.log, arguments.log_text)
     bound, key = listen(arguments.host, arguments.port)
     with suppress(KeyboardInterrupt):
-        serve(create_app(_reasoner(arguments), "cotwise", key, arguments.queue), bound)
+        serve(create_app(_reasoner(arguments), "cotwise", key, arguments.queue, arguments.stall, log), bound)
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -168,3 +186,14 @@ def _compare(arguments: argparse.Namespace) -> None:
     from .report.comparison import compare
 
     compare(arguments.runs, arguments.out)
+
+
+def _cache(arguments: argparse.Namespace) -> None:
+    from .pipeline.cache_entries import entries, entry_table, prune
+    from .report.terminal import print_table
+    from .settings import defaults_of
+
+    folder = (arguments.dir or Path(defaults_of("cache_dir"))).expanduser()
+    if arguments.prune is not None:
+        print_table(entry_table("Removed", prune(folder, arguments.prune, arguments.days)))
+    print_table(entry_table(str(folder), entries(folder)))

@@ -15,7 +15,11 @@ class Settings(BaseModel):
 
 def default(key: str, **constraints: Any) -> Any:
     """A field whose default is the setting `key` in conf/, for settings that are also made without Hydra."""
-    return Field(reduce(getitem, key.split("."), _defaults()), validate_default=True, **constraints)
+    return Field(defaults_of(key), validate_default=True, **constraints)
+
+
+def defaults_of(key: str) -> Any:
+    return reduce(getitem, key.split("."), _defaults())
 
 
 @cache

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -23,6 +24,7 @@ hypothesis.settings.load_profile("quick")
 
 ROOT = Path(__file__).parents[1]
 QUIET = ["logger=none", "trainer.enable_progress_bar=false", "trainer.accelerator=cpu", "trainer.precision=32"]
+QUIET += ["untuned=0"]
 
 
 def report_of(folder):
@@ -41,6 +43,13 @@ def in_process(*words):
     """The same in this process, which spares the imports."""
     with patch.object(sys, "argv", ["cotwise", *map(str, words)]), patch.dict(os.environ):
         main()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_collections():
+    """A run collects garbage before each model is loaded. Walking the libraries' objects would take half its time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -9,11 +9,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from cotwise.generation.server_requests import PROBE
 
 
-def completion(text="3", tokens=("3",), finish="stop", logprobs=True, **message):
+def completion(text="3", tokens=("3",), finish="stop", logprobs=True, completion_tokens=None, **message):
     content = [{"token": token, "logprob": -0.25 * (index + 1)} for index, token in enumerate(tokens)]
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
     choice["logprobs"] = {"content": content} if logprobs else None
-    return 200, {"choices": [choice], "usage": {"prompt_tokens": 20, "completion_tokens": len(tokens)}}
+    return 200, {
+        "choices": [choice],
+        "usage": {"prompt_tokens": 20, "completion_tokens": completion_tokens or len(tokens)},
+    }
 
 
 def refusal(status, message, headers=None):

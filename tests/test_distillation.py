@@ -181,6 +181,17 @@ def test_a_users_chains_are_all_listed_and_the_kept_ones_exported(run, tiny, tmp
     assert report_of(again)["chains"]["rejected"] == report_of(folder)["chains"]["rejected"]
 
 
+def test_a_users_own_columns_come_back_in_chains_jsonl_as_they_came(run, tiny, tmp_path):
+    own = [{"tags": ["a", n], "cost": -1.5, "score": "mine", "meta": {"by": None}} for n in range(2)]
+    rows = [{"question": "1+1?", "answer": 2, "rationale": f"1 + 1 = 2, try {n}", **own[n]} for n in range(2)]
+    settings = ["+experiment=eccot_filter", *tiny, "distill.method=answer_check"]
+    first = run(*settings, f"data.train={write_jsonl(tmp_path / 'own.jsonl', rows)}")
+    for folder in (first, run(*settings, f"data.train={first / 'chains.jsonl'}")):
+        for chain, given in zip(chains_of(folder), own, strict=True):
+            assert {name: chain["given_score" if name == "score" else name] for name in given} == given
+            assert [name for name in chain if name.startswith("given_")] == ["given_score"]
+
+
 def test_an_unfiltered_wrong_chain_keeps_its_own_answer(run, tiny, tmp_path):
     rows = [row | {"rationale": "Guess.  It is big.\nAnswer: 99"} for row in sums(20)]
     data = f"data.train={write_jsonl(tmp_path / 'wrong.jsonl', rows)}"

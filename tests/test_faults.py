@@ -30,9 +30,10 @@ def started(work, *arguments):
 
 
 def assert_alike(first, second):
-    """Numbers within 1e-4: a continued run generates in other batches."""
+    """Numbers within 1e-4: a continued run generates in other batches, and at another pace."""
     if isinstance(first, dict):
         assert first.keys() == second.keys()
+        first = {key: value for key, value in first.items() if key != "seconds"}
         first, second = list(first.values()), [second[key] for key in first]
     if isinstance(first, list):
         for pair in zip(first, second, strict=True):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mock_server import completion, serving
 from scipy.optimize import linprog
-from tiny import three_kinds, trial, write_jsonl
+from tiny import questions, three_kinds, trial, write_jsonl
 
 from cotwise import InputError, Reasoner
 from cotwise.data.prices import Prices
@@ -121,10 +121,10 @@ def test_a_ladder_names_the_modes_that_are_asked():
 
 
 def test_the_report_opens_with_the_untuned_model_the_time_and_the_next_command(run, small, tmp_path):
+    small = [*small, "untuned=100", f"data.calibration={write_jsonl(tmp_path / 'c.jsonl', questions(4, 2))}"]
     folder = run(*small)
-    made, untuned = report_of(folder), report_of(run(*small, "finetune.method=none", "data.calibration_share=0.1"))
-    assert (made["untuned"]["n"], set(made["untuned"]["accuracy"])) == (7, {"short", "long"})
-    assert "untuned" not in untuned
+    made, before = report_of(folder), report_of(run(*small, "finetune.method=none"))["overall"]["policies"]
+    assert made["untuned"] == {"n": 7, "accuracy": {mode: before[mode]["accuracy"] for mode in ("short", "long")}}
     assert 0 < made["seconds"]["short"] < made["seconds"]["long"]
     assert report_of(run(*small, "router=car"))["seconds"]["long"] == pytest.approx(made["seconds"]["long"], rel=0.01)
     opening = (folder / "report.html").read_text().split("<img")[0]

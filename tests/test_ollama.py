@@ -1,12 +1,12 @@
-"""A real Ollama, with SmolLM2-135M-Instruct imported from a folder. Nothing is pulled, and its cloud is off."""
+"""A real Ollama, with SmolLM2-135M-Instruct imported from an export. Nothing is pulled, and its cloud is off."""
 
 import os
 import shutil
 import subprocess
 
+import httpx
 import pytest
-from conftest import report_of
-from huggingface_hub import hf_hub_download
+from conftest import QUIET, report_of
 from real_servers import NAME, QUESTIONS, free_port, started
 from tiny import write_jsonl
 
@@ -16,21 +16,9 @@ from cotwise.data.trials import read_trials
 from cotwise.generation.base import Request, Sampling, complete
 from cotwise.generation.server import ServerGenerator, ServerSettings, TooLong
 from cotwise.models.reference import find_model
-
-FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
-# SmolLM2's chat template, which leaves a last message of the assistant's open.
-MODELFILE = '''FROM ./model
-SYSTEM """You are a helpful AI assistant named SmolLM, trained by Hugging Face"""
-TEMPLATE """{{- range $i, $_ := .Messages }}
-{{- $last := eq (len (slice $.Messages $i)) 1 }}<|im_start|>{{ .Role }}
-{{ .Content }}{{ if not $last }}<|im_end|>
-{{ else if ne .Role "assistant" }}<|im_end|>
-<|im_start|>assistant
-{{ end }}{{ end }}"""
-PARAMETER repeat_penalty 1
-PARAMETER num_ctx 128
-PARAMETER num_thread 1
-'''
+from cotwise.pipeline.entry import configure
+from cotwise.pipeline.run import run_experiment
+from cotwise.serve.export import export
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +26,15 @@ def url(tmp_path_factory):
     if not shutil.which("ollama"):
         pytest.skip("needs ollama on PATH")
     folder, host = tmp_path_factory.mktemp("ollama"), f"127.0.0.1:{free_port()}"
-    (folder / "model").mkdir()
-    for name in FILES:
-        shutil.copy(hf_hub_download(NAME, name), folder / "model" / name)
-    (folder / "Modelfile").write_text(MODELFILE)
+    settings = [f"model.name={NAME}", f"data.test={write_jsonl(folder / 'q.jsonl', QUESTIONS)}", "finetune.method=none"]
+    settings += ["modes=[short,long]", "limits.long=2", "limits.short=4", f"run_dir={folder / 'run'}"]
+    model, _ = export(run_experiment(configure(*QUIET, *settings, f"cache_dir={folder / 'cache'}")).folder)
+    lines = [line for line in (model / "Modelfile").read_text().splitlines() if " top_k " not in line]
+    (model / "Modelfile").write_text("\n".join([*lines, "PARAMETER num_ctx 128", "PARAMETER num_thread 1"]))
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
     env |= {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
     with started(["ollama", "serve"], f"http://{host}/api/version", folder / "server.log", env):
-        subprocess.run(["ollama", "create", "smollm2"], cwd=folder, env=env, check=True, capture_output=True)
+        subprocess.run(["ollama", "create", "smollm2"], cwd=model, env=env, check=True, capture_output=True)
         yield f"http://{host}/v1"
     shutil.rmtree(folder)
 
@@ -58,7 +47,9 @@ def test_eval_runs_against_it(url, run, tmp_path):
     data = write_jsonl(tmp_path / "q.jsonl", QUESTIONS)
     server = ["model=ollama", "model.name=smollm2", f"model.base_url={url}"]
     limits = ["window=4", "limits.short=8", "limits.long=12"]
-    folder = run(*server, f"data.test={data}", *limits, "finetune.method=none", "router=quantile")
+    folder = run(
+        *server, f"data.test={data}", *limits, "finetune.method=none", "router=quantile", "modes=[probe,short,long]"
+    )
     trials = read_trials(folder / "trials.jsonl")
     assert {"short", "long"} <= report_of(folder)["overall"]["policies"].keys()
     assert len(trials) == len(QUESTIONS)
@@ -73,6 +64,15 @@ def test_it_continues_a_begun_reply_from_the_prompt_that_a_local_model_gets(url)
     (reply,) = complete(client(url, prefill={}), [Request(prompt, 8)])
     assert reply.text.startswith(" 4")
     assert reply.prompt_tokens == len(find_model(NAME).chat().prompt(prompt))
+
+
+@pytest.mark.parametrize("roles", ["u", "su", "uau", "suauau"])
+def test_the_exports_modelfile_renders_the_prompts_of_a_local_model(url, roles):
+    names = {"s": "system", "u": "user", "a": "assistant"}
+    prompt = Prompt(tuple(Message(names[role], f"Text {index}.") for index, role in enumerate(roles)))
+    body = {"model": "smollm2", "messages": prompt.as_chat(), "stream": False, "_debug_render_only": True}
+    rendered = httpx.post(url.replace("v1", "api/chat"), json=body, timeout=60).json()["_debug_info"]
+    assert rendered["rendered_template"] == find_model(NAME).chat().rendered(prompt)
 
 
 LONG_TEXT = "The cat sat on a mat. " * 20

@@ -4,51 +4,24 @@ import base64
 import os
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import openai
 import pytest
-import uvicorn
 from mock_server import completion, refusal, serving
+from served import ask, running, until
 from tiny import write_jsonl
 from tiny_vision import save_picture, save_vision_model
 
 from cotwise import InputError, Reasoner
 from cotwise.data.trials import read_trials
 from cotwise.serve.bundle import read_router
-from cotwise.serve.http import create_app, listen
+from cotwise.serve.http import listen
 
 STORED = Path(__file__).parent / "stored" / "format_1"
-
-
-@contextmanager
-def running(reasoner, **options):
-    bound, _ = listen("127.0.0.1", 0)
-    server = uvicorn.Server(uvicorn.Config(create_app(reasoner, "mine", **options), log_level="critical"))
-    (thread := threading.Thread(target=server.run, args=([bound],))).start()
-    try:
-        url = f"http://127.0.0.1:{bound.getsockname()[1]}/v1"
-        with openai.OpenAI(base_url=url, api_key=options.get("key", "none"), max_retries=0, timeout=60) as client:
-            yield client
-    finally:
-        server.should_exit = True
-        thread.join()
-
-
-def ask(client, content, **options):
-    return client.chat.completions.create(model="any", messages=[{"role": "user", "content": content}], **options)
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def assert_routed_as_evaluated(client, folder):
@@ -172,7 +145,7 @@ def test_a_full_queue_says_so_and_a_client_that_leaves_stops_its_generation(run,
         with pytest.raises(openai.RateLimitError):
             ask(client, "Why?")
         waiting.result().close() if stream else waiting.exception()
-        until(lambda: httpx.get(f"{client.base_url}models").status_code == 200)
+        until(lambda: httpx.post(f"{client.base_url}chat/completions", json={}).status_code == 400)
         assert ask(client, "Why?", reasoning_effort="low", max_tokens=2).choices
         taken = len(steps)
         time.sleep(0.2)

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 _SHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _LIST_OF_TEXTS = re.compile(r"\s*\[\s*['\"].*['\"]\s*\]\s*", re.DOTALL)
@@ -80,3 +82,14 @@ def as_records(cell: Any) -> Any:
             with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
                 return parse(cell.strip())
     return cell
+
+
+def as_json(cell: Any) -> Any:
+    """As a JSON value. The readers keep a file's numbers as the text that was typed."""
+    if isinstance(cell, TypedNumber):
+        return json.loads(cell)
+    if isinstance(cell, dict):
+        return {name: as_json(part) for name, part in cell.items()}
+    if isinstance(cell, list):
+        return list(map(as_json, cell))
+    return to_jsonable_python(cell, bytes_mode="base64")

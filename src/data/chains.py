@@ -27,6 +27,7 @@ class Chain:
     score: float | None = None
     signals: Mapping[str, float] = field(default_factory=dict, compare=False)  # what the score was made of
     encoder: Path | None = None  # the CSBert that scored it, if one was trained
+    unused_cells: str | None = None  # of its own row, where it came from a file; else those of its question stand
 
     @property
     def reason(self) -> str:

@@ -71,6 +71,10 @@ class Chat:
         """Refuse an effort level that the template cannot express."""
         self._template.check_thinking(think, mode)
 
+    def rendered(self, prompt: Prompt) -> str:
+        """The messages as text, up to where the reply begins."""
+        return self._template.render(prompt)
+
     def prompt(self, prompt: Prompt) -> list[int]:
         """With `begun` or `cue` the ids end inside the reply's answer, after any thought."""
         if not (prompt.begun or prompt.cue):

@@ -41,6 +41,7 @@ class Example:
     decimal_mark: Literal[".", ","] | None = None  # of a number answer, where the file shows it
     option_lines: str = ""  # where `choices` were the closing lines of the question: those lines, as typed
     default_system: bool = False  # the system prompt in `messages` is the run's, and not the row's own
+    unused_cells: str = ""  # when distilling: the row's other columns as a JSON object, for chains.jsonl
 
     @property
     def key(self) -> tuple[str, str]:

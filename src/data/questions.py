@@ -1,5 +1,6 @@
 """Turn a table's rows into examples, whatever their shape."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from pydantic import model_validator
 
 from ..errors import InputError
 from ..settings import Settings, default
-from .cells import has_content, is_filled
+from .cells import as_json, has_content, is_filled
 from .columns import Columns, Matched, known_keys, match_columns, may_be_read, missing_column, ranked_names
 from .conversations import chat_messages
 from .example import LETTERS, Example
@@ -95,6 +96,7 @@ def read_table(
     need_answers: bool,
     image_store: ImageStore | None = None,
     instructions: Collection[str] = (),
+    keep_unused: bool = False,
 ) -> QuestionTable:
     """As `read_examples`. Any of `instructions` that closes a chat's question is taken off."""
     builder = ExampleBuilder(
@@ -105,11 +107,12 @@ def read_table(
         takes_whole_replies=layout.kind in ("text", "label") or bool(layout.metric),
         instructions=instructions,
     )
-    table = _collect(rows, layout.columns, builder)
+    table = _collect(rows, layout.columns, builder, keep_unused)
     if not table.rows:
         raise InputError(f"{source} holds no questions. Add a row for each.")
     matched = match_columns(table.names, table.plain_columns(), layout.columns, source, need_answers)
     examples, unanswered = [], []
+    unused = _unused(table, matched) if keep_unused else []
     for where, cells in table.rows:
         by_field = {name: cells.get(key) for name, key in matched.fields.items()}
         if matched.options:
@@ -118,6 +121,8 @@ def read_table(
             example = builder.build(by_field, matched.answer_is_reply)
         except ValueError as error:
             raise InputError(f"{where}: {error}") from None
+        if others := {table.names[key]: cells[key] for key in unused if key in cells}:
+            example = replace(example, unused_cells=json.dumps(as_json(others)))
         if table.has_semicolons:
             example = replace(example, decimal_mark=",")
         if example.answers or not need_answers:
@@ -156,7 +161,7 @@ def _check_no_choices_missed(source: str, table: _Cells, matched: Matched, examp
             )
 
 
-def _collect(rows: Iterable[Row], columns: Columns, builder: ExampleBuilder) -> _Cells:
+def _collect(rows: Iterable[Row], columns: Columns, builder: ExampleBuilder, keep_all: bool) -> _Cells:
     known = known_keys(columns)
     image_keys = [column_key(name) for rank in ranked_names("image", columns) for name in rank]
     chosen = {name for _, name in columns}
@@ -177,7 +182,7 @@ def _collect(rows: Iterable[Row], columns: Columns, builder: ExampleBuilder) -> 
                 raise InputError(f"{where}: {table.names[key]!r} and {name!r} name the same column. Rename one.")
             if _looks_like_options(cell):
                 table.widths.setdefault(key, []).append(len(cell))
-            if may_be_read(key, known):
+            if may_be_read(key, known) or (keep_all and name in row):
                 cells[key] = cell
         # Images are read at once, so that no more than one's bytes are held.
         for key in [key for key in image_keys if key in cells][:1]:

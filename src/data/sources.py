@@ -38,6 +38,7 @@ def load_splits(
     image_store: ImageStore | None = None,
     system: str | None = None,
     instructions: Collection[str] = (),
+    calibrates: bool = True,
 ) -> Splits:
     """Read and split every set. Without `graded` no split is carved, and no answers are needed.
 
@@ -45,20 +46,21 @@ def load_splits(
     `distills` makes the questions bare, with their rationales in `given`; they too need no answers.
     `system` is the system prompt of the rows that have none.
     `instructions` are the run's own. One that closes a chat's question is taken off, since each mode adds its own.
+    Without `calibrates`, no calibration split is carved.
     """
     plans = plan_sets(data, training, graded)
     splits = Splits()
     for plan in plans:
-        parts = _read_set(plan, graded and not distills, image_store, instructions, splits)
+        parts = _read_set(plan, graded and not distills, distills, image_store, instructions, splits)
         if distills:
             parts = {split: detach_chains(examples, splits) for split, examples in parts.items()}
         if plan.name in data.pooled:
             parts = {"test": [example for examples in parts.values() for example in examples]}
         if seen:
             parts = _without_seen(parts, seen, splits)
-        _carve_and_add(splits, parts, plan.to_carve, data, training)
+        _carve_and_add(splits, parts, plan.to_carve if calibrates else plan.to_carve - {"calibration"}, data, training)
     remove_overlap(splits)
-    _check_filled(splits, training, graded)
+    _check_filled(splits, training, graded and calibrates)
     _sample_down(splits, [plan.name for plan in plans], data)
     distinguish_ids(splits)
     if system:
@@ -67,7 +69,12 @@ def load_splits(
 
 
 def _read_set(
-    plan: SetPlan, need_answers: bool, image_store: ImageStore | None, instructions: Collection[str], splits: Splits
+    plan: SetPlan,
+    need_answers: bool,
+    keep_unused: bool,
+    image_store: ImageStore | None,
+    instructions: Collection[str],
+    splits: Splits,
 ) -> Parts:
     """The answers of all a set's files are settled together, so that they are of the same kinds in every split."""
     settings = plan.settings
@@ -77,7 +84,9 @@ def _read_set(
     try:
         for split, tables in plan.tables.items():
             for table in tables:
-                read = read_table(table.rows, settings, table.name, need_answers, image_store, instructions)
+                read = read_table(
+                    table.rows, settings, table.name, need_answers, image_store, instructions, keep_unused
+                )
                 files_by_reading.setdefault(read.reading, []).append(table.name)
                 splits.counts[f"{split} rows dropped: their reply states no final answer"] += read.unanswered
                 found += read.examples

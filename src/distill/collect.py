@@ -35,7 +35,7 @@ def rationale_rows(splits: Splits, question: Example) -> list[Example]:
 
 def given_chains(splits: Splits, questions: Sequence[Example]) -> list[Chain]:
     return [
-        read_chain(question, row.rationale or "", number, row)
+        replace(read_chain(question, row.rationale or "", number, row), unused_cells=row.unused_cells)
         for question in questions
         for number, row in enumerate(rationale_rows(splits, question))
     ]

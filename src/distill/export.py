@@ -1,7 +1,8 @@
 """Write every chain with its fate, and the kept ones as chat JSONL; read them back as rationales."""
 
+import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from ..data.chains import Chain
 from ..data.example import Example, Message
 from ..data.modes import Mode
 from ..data.prompts import conclusion
-from ..data.tables import read_rows
+from ..data.tables import column_key, read_rows
 from ..errors import InputError
 from ..storage import atomic, write_json
 from .checking import is_right
@@ -62,12 +63,28 @@ def _chain_row(chain: Chain, topic: int | None) -> dict[str, Any]:
     }
     if example.image:
         row["image"] = str(example.image.file)
-    return row | {
+    row |= {
         "answer": example.answers,
         "draft" if chain.fault else "rationale": _reply(chain.text, chain.answer),
         "chain_answer": chain.answer,
         "signals": {name: round(value, 4) for name, value in chain.signals.items()},
     }
+    return row | _users_columns(chain, row.keys())
+
+
+def _users_columns(chain: Chain, ours: Collection[str]) -> dict[str, Any]:
+    """One that is named like a field of ours gets a prefix, unless it is an earlier run's value for that field."""
+    cells = chain.example.unused_cells if chain.unused_cells is None else chain.unused_cells
+    given: dict[str, Any] = json.loads(cells or "{}")
+    taken, columns = {*map(column_key, ours), "draft", "rationale"}, {}
+    for name, cell in given.items():
+        if column_key(name) not in taken:
+            columns[name] = cell
+        elif "chain_answer" not in given:
+            while column_key(name) in taken or name in given:
+                name = f"given_{name}"
+            columns[name] = cell
+    return columns
 
 
 def _write_kept(folder: Path, chains: Sequence[Chain], long: Mode) -> None:

@@ -15,7 +15,7 @@ from ..routing.dynamic_cot import Vote
 from ..routing.ladder import LadderRouter
 from ..routing.methods import BuiltInMethod, Car, Gain, Quantile, Signature, ThresholdMethod
 from ..routing.outcomes import Outcomes, best_blind_mix, blend, oracle, pick, replay
-from ..routing.policy import Router, RouterMethod
+from ..routing.policy import Router, RouterMethod, needs_calibration
 from .sweeps import Sweep, sweep_of
 
 ALL = "all"  # in place of a benchmark's name, for a router that is fitted on all of them
@@ -175,7 +175,7 @@ def _why_unfit(name: str, method: RouterMethod, basis: Sequence[Trial], test: Se
                     f"router={name} reads the `logprobs` of the {method.needs} reply, and trial {trial.id!r} "
                     "has none. Log them, or set router=gain, which can do without."
                 )
-    if not basis:
+    if not basis and needs_calibration(method):
         return f"There are no trials to fit router={name} on. Add questions, or set router=none."
     return None
 

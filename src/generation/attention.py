@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from .sampling import to_device
@@ -47,6 +47,7 @@ class _Group:
     queries: slice
     slots: Tensor | slice
     mask: Tensor | None
+    value_rows: Tensor | None = None  # for one token on a CPU: each query head's, among all heads' slots
 
 
 class GroupedAttention:
@@ -68,28 +69,42 @@ class GroupedAttention:
                 self._members.append([span])
                 longest = span.length
         self._padding = self._pad_queries()
+        self._scratch = torch.empty(0)
 
     def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float | None, window: int | None) -> Tensor:
         kv_heads, size = len(keys), query.shape[2]
         repeats = query.shape[1] // kv_heads
         if window not in self._groups:
-            self._groups[window] = list(self._plan(repeats, window, query.dtype))
+            self._groups[window] = list(self._plan(repeats, window, keys))
         if self._padding:
             query = query[self._padding[0]]
         # To the kernel, the key-value heads are the batch and a group's sequences are the heads.
         query = query.unflatten(1, (kv_heads, repeats)).transpose(0, 1).reshape(kv_heads, 1, -1, size)
         keys, values, outputs = keys[:, None], values[:, None], []
         for group in self._groups[window]:
+            if group.value_rows is not None:
+                outputs.append(self._attend_alone(query[:, :, group.queries], keys, values, group, scale or size**-0.5))
+                continue
             parts = [query[:, :, group.queries], keys[:, :, group.slots], values[:, :, group.slots]]
             if group.rows > 1:
                 parts = [part.view(kv_heads, group.rows, -1, size) for part in parts]
-            if group.mask is None and self._device.type == "cpu":
-                output = _attend_in_float32(parts[0], parts[1], parts[2], scale or size**-0.5)
-            else:
-                output = scaled_dot_product_attention(parts[0], parts[1], parts[2], group.mask, scale=scale)
+            output = scaled_dot_product_attention(parts[0], parts[1], parts[2], group.mask, scale=scale)
             outputs.append(output.reshape(kv_heads, 1, -1, size) if group.rows > 1 else output)
         output = torch.cat(outputs, 2).view(kv_heads, -1, repeats, size).transpose(0, 1).flatten(1, 2)
         return output[self._padding[1]] if self._padding else output
+
+    def _attend_alone(self, query: Tensor, keys: Tensor, values: Tensor, group: _Group, scale: float) -> Tensor:
+        """For one token, a CPU's fused kernel takes up to four times as long as a product and a weighted sum."""
+        assert group.value_rows is not None
+        keys = keys[:, :, group.slots]
+        if keys.dtype != torch.float32:  # a new tensor for each call would cost more in page faults than the rest
+            if len(self._scratch) < keys.numel():
+                self._scratch = torch.empty(2 * keys.numel())
+            keys = self._scratch[: keys.numel()].view(keys.shape).copy_(keys)
+        weights = (query.float() @ keys.mT).mul_(scale).softmax(-1).to(values.dtype).view(group.value_rows.shape)
+        return embedding_bag(group.value_rows, values.flatten(0, 2), mode="sum", per_sample_weights=weights).view_as(
+            query
+        )
 
     def _pad_queries(self) -> tuple[Tensor, Tensor] | None:
         """Indices that repeat each span's last query up to its group's width, and indices that undo that."""
@@ -105,8 +120,9 @@ class GroupedAttention:
             return None
         return to_device(pad, self._device), to_device(unpad, self._device)
 
-    def _plan(self, repeats: int, window: int | None, dtype: torch.dtype) -> Iterator[_Group]:
+    def _plan(self, repeats: int, window: int | None, keys: Tensor) -> Iterator[_Group]:
         end = 0
+        heads = (torch.arange(len(keys), dtype=torch.int32) * keys.shape[1]).repeat_interleave(repeats)[:, None]
         for spans in self._members:
             if window:
                 spans = [_within(span, window) for span in spans]
@@ -115,7 +131,8 @@ class GroupedAttention:
             end = queries.stop
             slots: Tensor | slice = slice(spans[0].start, spans[0].start + longest)
             if len(spans) == 1 and width == 1:
-                yield _Group(1, queries, slots, None)
+                own = torch.arange(spans[0].start, spans[0].start + longest, dtype=torch.int32)
+                yield _Group(1, queries, slots, None, heads + own if self._device.type == "cpu" else None)
                 continue
             count, length, start = to_device(spans, self._device).T[:, :, None]
             columns = torch.arange(longest, device=self._device)
@@ -126,14 +143,8 @@ class GroupedAttention:
             hidden = columns > own_column
             if window:
                 hidden |= columns <= own_column - window
-            mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+            mask = torch.zeros_like(hidden, dtype=keys.dtype).masked_fill_(hidden, -torch.inf)
             yield _Group(len(spans), queries, slots, mask[None])
-
-
-def _attend_in_float32(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-    """For one token's queries, a CPU's fused kernel takes up to three times as long as these plain products."""
-    scores = (query.float() @ keys.float().mT).mul_(scale)
-    return (scores.softmax(-1) @ values.float()).to(query.dtype)
 
 
 def _within(span: Span, window: int) -> Span:

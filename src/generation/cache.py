@@ -17,11 +17,12 @@ from tqdm import tqdm
 
 from ..data.prices import NO_PRICES
 from ..data.trials import Reply
-from ..storage import digest
+from ..storage import digest, write_json
 from .base import Generator, Request
 from .completions import are_placeholders, is_routed_on, split_thought
 
 FORMAT = 1
+ABOUT = "about.json"  # whose replies a folder holds, and whether they were paid for
 Notes = dict[str, str]  # sentences about one reply, by their subject
 
 
@@ -61,7 +62,7 @@ class CachedGenerator:
     Every process appends to a file of its own, so ranks and runs can share the folder without locks. The folders in
     `also_read` are never written to. `server` is the config section of a model that a server holds, and
     `allow_thinking` is that server's setting. `job` is shared by the ranks of one launch: a failed reply is given to
-    them alone, and any later job asks again.
+    them alone, and any later job asks again. `model` names the folder's owner in a listing of the cache.
     """
 
     def __init__(
@@ -76,8 +77,9 @@ class CachedGenerator:
         allow_thinking: bool = False,
         job: str | None = None,
         pace: Pace | None = None,
+        model: str | None = None,
     ) -> None:
-        self._pace = pace or Pace()
+        self._pace, self._model = pace or Pace(), model
         self._folder, self._also_read, self._start = folder, also_read, start
         self._progress, self._need_logprobs = progress, need_logprobs
         self._server, self._allow_thinking = server, allow_thinking
@@ -125,6 +127,8 @@ class CachedGenerator:
         missing = [requests[wanted[key][0]] for key in keys]
         replies = self._generator.generate(missing)
         self._folder.mkdir(parents=True, exist_ok=True)
+        if self._model:
+            write_json(self._folder / ABOUT, {"model": self._model, "paid": bool(self._server)})
         done, since = len(requests) - len(missing), time.monotonic()
         for position, reply in tqdm(
             replies, self.label, len(requests), initial=done, unit="reply", disable=not self._progress
@@ -140,7 +144,8 @@ class CachedGenerator:
 
     def _store(self, key: str, request: Request, reply: Reply, seconds: float) -> None:
         """A server's notes, and the time since the last reply, are kept with it, so that a rerun can repeat them."""
-        record = reply.to_dict() | {"seconds": round(seconds, 6)}
+        record = reply.to_dict()
+        record["seconds"] = round(seconds, 6)
         if isinstance(self._generator, Remote):
             record["notes"] = self._generator.notes(request, reply)
             self._notes.update(record["notes"].values())

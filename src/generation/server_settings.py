@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import yaml
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
+from ..errors import InputError
 from ..settings import Settings, default
 
 Parameters = dict[str, Any]
@@ -59,7 +60,7 @@ class ServerSettings(Settings):
         place = (self.base_url, self.name, self.revision)
         changed = self.reply_settings()
         # The defaults arrive at OpenAI's own parameters too, so its preset shares their stored replies.
-        if not changed or changed == _openai_preset().reply_settings():
+        if not changed or changed == preset("openai").reply_settings():
             return place
         return (*place, changed)
 
@@ -76,5 +77,9 @@ def _is_plain(url: str) -> bool:
 
 
 @cache
-def _openai_preset() -> ServerSettings:
-    return ServerSettings(**yaml.safe_load((files("cotwise.conf") / "model" / "openai.yaml").read_text("utf-8")))
+def preset(name: str) -> ServerSettings:
+    """The server that `model=NAME` stands for."""
+    file = files("cotwise.conf") / "model" / f"{name}.yaml"
+    if not file.is_file():
+        raise InputError(f"There is no server preset {name!r}. Choose ollama, vllm or llama_cpp.")
+    return ServerSettings(**yaml.safe_load(file.read_text("utf-8")))

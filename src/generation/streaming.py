@@ -31,8 +31,8 @@ class StreamingGenerator(Protocol):
 class Engine:
     """One thread runs the model. A request joins the running batch at its next step."""
 
-    def __init__(self, generator: "LocalGenerator") -> None:
-        self._generator = generator
+    def __init__(self, generator: "LocalGenerator", on_step: Callable[[], None] = lambda: None) -> None:
+        self._generator, self._on_step = generator, on_step
         self._work = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
@@ -63,4 +63,4 @@ class Engine:
         while self._work.wait():
             self._work.clear()
             while self._generator.step():
-                pass
+                self._on_step()

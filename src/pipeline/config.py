@@ -43,6 +43,7 @@ class Config(Settings):
     cache_dir: Path
     dry_run: bool
     trials: Path | None
+    bundle: Path | None
     model: ModelSettings
     data: GradedData
     teacher: TeacherSettings
@@ -101,7 +102,7 @@ class Config(Settings):
         """What the run may read from this machine."""
         tables = [path for source in (self.data, *self.data.sets.values()) for path in source.paths().values()]
         models = (self.model.name, self.model.adapter, self.teacher.name, self.teacher.adapter, self.csbert.encoder)
-        named = (self.trials, self.data.rationales, *tables, *models, *self.voters)
+        named = (self.trials, self.bundle, self.data.rationales, *tables, *models, *self.voters)
         return [Path(name).expanduser() for name in named if name]
 
     def shown(self) -> dict[str, Any]:

@@ -56,6 +56,8 @@ def _of_models(config: Config) -> Iterator[str]:
 
 
 def _of_routing(config: Config) -> Iterator[str]:
+    if config.router.name == "bundle" and not config.bundle:
+        yield "router=bundle scores a bundle's router; name it with bundle=FOLDER"
     router, live = config.router.build("router"), not config.trials
     if isinstance(router, BuiltInMethod) and router.name != config.router.name:
         yield f"router.name only labels your own router; write router={config.router.name}"

@@ -96,6 +96,10 @@ def checked(values: dict[str, Any], training: bool = True) -> "Config":
 
     if not training:
         values["finetune"]["method"] = "none"
+    if values["bundle"]:
+        from .from_bundle import with_bundles_settings
+
+        values = with_bundles_settings(values)
     config = parse_config(values)
     check_conflicts(config)
     return config

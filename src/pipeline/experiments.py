@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from ..data.chains import Chain
 from ..data.modes import LONG, PROBE, SHORT, build_modes
-from ..data.served import ServedKinds
 from ..data.splits import sample
 from ..data.trials import Trial
 from ..distill.collect import Distilled, collect_chains, label_held_out, reference_chains, settle_kinds, without_chains
@@ -102,9 +101,10 @@ def _trials(
     """The graded trials of a file, a local model or the server, and those that the server refused."""
     if isinstance(source, list):
         return without_failed(grade_logged(source, inputs.grader))
-    splits, served = inputs.splits, ServedKinds.of(inputs.splits, inputs.tuned)
+    splits, served = inputs.splits, inputs.served_kinds(inputs.splits)
     plan = {split: (getattr(splits, split), [inputs.modes[name] for name in names]) for split, names in modes.items()}
-    trials, failed = without_failed(run_trials(job.mode_runner(source, inputs), plan, served, source and source.chat()))
+    chat = source.chat() if source else None
+    trials, failed = without_failed(run_trials(job.mode_runner(source, inputs), plan, served, chat))
     return grade_trials(trials, [*splits.train, *splits.calibration, *splits.test], served, inputs.grader), failed
 
 

@@ -9,6 +9,7 @@ from ..data.chains import Chain
 from ..data.chat import Chat
 from ..data.images import ImageStore, check_images
 from ..data.modes import LONG, SHORT, Mode, Prompts, build_modes
+from ..data.served import ServedKinds
 from ..data.settings import SPLITS
 from ..data.sources import load_splits
 from ..data.splits import EVALUATION_SHARE, Splits
@@ -24,8 +25,8 @@ from ..grading.grader import Grader
 from ..models.precision import Precision
 from ..models.reference import ModelRef, context_window, find_model, with_vision
 from ..routing.methods import Gain
-from ..routing.policy import RouterMethod
-from ..serve.bundle import trained_on
+from ..routing.policy import RouterMethod, needs_calibration
+from ..serve.bundle import Manifest, bundle_folder, read_manifest, trained_on
 from ..storage import digest, files_digest
 from .config import Config, ModelSettings
 
@@ -46,6 +47,7 @@ class Inputs:
     topic_encoder: ModelRef | None = None
     voters: dict[str, ModelRef | list[Trial]] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)  # the identities of what the model was trained on before
+    bundle: Manifest | None = None  # of the bundle that is evaluated
 
     @property
     def student(self) -> ModelRef:
@@ -58,9 +60,17 @@ class Inputs:
         models = (self.model, self.teacher, self.topic_encoder, *encoders, *self.voters.values())
         return [model for model in models if isinstance(model, ModelRef)]
 
+    def served_kinds(self, splits: Splits) -> ServedKinds:
+        """A bundle goes on reading replies as it does in service, whatever the new questions are."""
+        if self.bundle:
+            return ServedKinds(**self.bundle.model_dump(include=set(ServedKinds.model_fields)))
+        return ServedKinds.of(splits, self.tuned)
+
     def fingerprint(self, config: Config) -> str:
         """Of the contents of all of it, the code of a user's own parts included."""
         files = [path for path in (config.trials, *map(trials_path, config.voters)) if path]
+        if config.bundle:
+            files.append(bundle_folder(config.bundle) / "router.json")
         rows = [getattr(self.splits, name) for name in SPLITS] + list(self.splits.given.values())
         parts = (config.router, config.data.grader, *config.distill.chain_filters)
         return digest(
@@ -105,13 +115,16 @@ class Inputs:
 
 
 def read_inputs(config: Config) -> Inputs:
-    seen = trained_on(config.model.adapter or config.model.name)
+    bundle = config.bundle and bundle_folder(config.bundle)
+    seen = trained_on(str(bundle) if bundle else config.model.adapter or config.model.name)
     tuned = bool(config.trains or config.model.adapter or seen)
-    prompts = config.prompts if tuned or config.model.base_url else config.prompts.for_untuned_model()
+    prompts = config.prompts if tuned or bundle or config.model.base_url else config.prompts.for_untuned_model()
     router = config.router.build("router")
     grader = config.data.grader.build("data.grader") if config.data.grader else None
     filters = [component.build("distill.filters") for component in config.distill.chain_filters]
     inputs = Inputs(prompts, build_modes(prompts, config.limits), router, grader, filters, tuned, seen=seen)
+    if bundle:
+        inputs = replace(inputs, bundle=read_manifest(bundle))
     check_names(config.modes, (config.router.name, router) if router else None)
     share, seed = config.data.calibration_share or EVALUATION_SHARE, config.data.seed
     if config.trials:
@@ -152,6 +165,7 @@ def _with_questions_and_models(config: Config, inputs: Inputs) -> Inputs:
         ImageStore(limits.image, config.cache_dir.expanduser().resolve() / "images"),
         system=config.prompts.system,
         instructions=[mode.instruction for mode in modes.values() if isinstance(mode.instruction, str)],
+        calibrates=needs_calibration(inputs.router),
     )
     if config.data.rationales:
         splits = replace(splits, train=with_kept_chains(splits.train, config.data.rationales.expanduser()))

@@ -123,7 +123,7 @@ class Job:
             # A teacher's stored chains may lie under the precision as it was set, such as "auto".
             older = [replies / digest(model.identity, config.trainer.precision)] if section == "teacher" else []
             cached = CachedGenerator(
-                folder, partial(self._load, model), progress, also_read=older, job=launch, pace=pace
+                folder, partial(self._load, model), progress, also_read=older, job=launch, pace=pace, model=model.name
             )
         else:
             settings = getattr(config, section)
@@ -138,6 +138,7 @@ class Job:
                 allow_thinking=settings.allow_thinking,
                 job=launch,
                 pace=pace,
+                model=settings.name,
             )
             cached = self._servers.setdefault(section, cached)
         cached.label = label

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ..data.served import ServedKinds, served_system
+from ..data.served import served_system
 from ..data.settings import SPLITS
 from ..data.splits import Splits
 from ..data.trials import Trial, write_trials
@@ -18,9 +18,11 @@ from ..eval.report import Policy, Report
 from ..generation.cache import Pace
 from ..generation.redaction import redact, without_secrets
 from ..models.reference import ModelRef
-from ..routing.policy import Router
+from ..routing.outcomes import replay
+from ..routing.policy import Router, needs_calibration
 from ..routing.threshold_router import ThresholdRouter
 from ..serve.bundle import Base, Manifest, write_bundle
+from ..serve.drift import Rates, ending_of
 from .config import Config
 from .inputs import Inputs
 from .job import History, Job
@@ -89,7 +91,7 @@ def save_results(folder: Path, results: Results, report: Report, config: Config,
     router = results.router
     if not router and report.student:  # its bundle always answers in the mode that it was taught
         router = ThresholdRouter.fixed(report.student.mode)
-    if router:
+    if router and needs_calibration(inputs.router):  # one that was only scored has its bundle already
         train = results.splits.train
         trained = inputs.seen | {e.identity for e in train} | {e.identity_without_system for e in train}
         manifest = None if config.trials else _manifest(results, config, inputs)
@@ -97,16 +99,20 @@ def save_results(folder: Path, results: Results, report: Report, config: Config,
 
 
 def _manifest(results: Results, config: Config, inputs: Inputs) -> Manifest:
-    prompts = inputs.prompts.model_dump() | {"system": served_system(results.splits, inputs.prompts.system)}
+    prompts = inputs.prompts.model_dump()
+    prompts["system"] = served_system(results.splits, inputs.prompts.system)
     prompts["modes"] = without_secrets(prompts["modes"])
     asked = {"prompts": prompts, "limits": config.limits, "sampling": config.sampling, "seed": config.seed}
-    asked |= {"columns": config.data.columns, **dict(ServedKinds.of(results.splits, inputs.tuned))}
+    asked |= {"columns": config.data.columns, **dict(inputs.served_kinds(results.splits))}
+    asked |= {"prices": config.prices, "calibration": _calibration_rates(results)}
     base, model = inputs.model, results.model
     if not (base and model):
         server = without_secrets(config.model.reply_settings()) | {"allow_thinking": config.model.allow_thinking}
         name, revision = config.model.name or "", config.model.revision
         return Manifest(holds="server", model=name, revision=revision, float32=False, server=server, **asked)
-    weights: Literal["model", "name"] = "model" if config.trains else "name"
+    weights: Literal["model", "name"] = (
+        "model" if config.trains or (inputs.bundle and inputs.bundle.holds == "model") else "name"
+    )
     return Manifest(
         holds="adapter" if model.adapter else weights,
         model=base.name,
@@ -117,3 +123,10 @@ def _manifest(results: Results, config: Config, inputs: Inputs) -> Manifest:
         bits=model.bits,
         **asked,
     )
+
+
+def _calibration_rates(results: Results) -> Rates | None:
+    calibration = [trial for trial in results.trials if trial.split == "calibration"]
+    if not (results.router and calibration):
+        return None
+    return Rates.of(list(map(ending_of, replay(results.router, calibration))))

@@ -114,7 +114,7 @@ def _cheapest_near_best(candidates: Sequence[Candidate], tolerance: float) -> Ca
     return min(near, key=lambda c: c.cost * (1 - MIN_SAVING if c.threshold is None else 1))
 
 
-def _questions_needed(leads: Floats, units: Floats) -> float:
+def _questions_needed(leads: Floats, units: NDArray[np.intp]) -> float:
     """`leads` are 1 where only the policy is right, and -1 where only long is.
 
     Their mean must clear -MAX_LOSS by some standard errors. The variance is at least that of a policy that does lose so

@@ -1,5 +1,6 @@
 """Learn what each step up a ladder gains: it pays where it fixes the answer, not wherever that is in doubt."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -88,7 +89,8 @@ def _logistic(features: Floats, target: Mask, strength: float) -> Logistic:
         return Logistic(weights=[0.0] * features.shape[1], bias=float(np.log(odds)))
     mean, spread = features.mean(0), features.std(0)
     spread[spread < 1e-9] = np.inf  # a constant feature gets no weight
-    with config_context(assume_finite=True, skip_parameter_validation=True):
+    # Where Newton's method stalls, scikit-learn warns and goes on with L-BFGS.
+    with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings(action="ignore"):
         model = LogisticRegression(C=strength, solver="newton-cholesky").fit((features - mean) / spread, target)
     weights = model.coef_[0] / spread
     return Logistic(weights=weights.tolist(), bias=float(model.intercept_[0] - weights @ mean))

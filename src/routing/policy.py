@@ -53,6 +53,11 @@ def token_limits(router: Router) -> Mapping[str, int]:
     return getattr(router, "limits", {})
 
 
+def needs_calibration(method: RouterMethod | None) -> bool:
+    """Not one whose router is fitted already. Then every question is a test question."""
+    return getattr(method, "needs_calibration", True)
+
+
 def may_discard(router: Router, mode: str) -> bool:
     """A router that lists the modes whose replies it `reads` lets a server stream the others as they grow."""
     return mode in getattr(router, "reads", (mode,))

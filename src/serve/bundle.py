@@ -3,8 +3,8 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -12,8 +12,10 @@ from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError, fie
 
 from ..components import import_target, qualified_name
 from ..data.columns import Columns
-from ..data.modes import Limits, Mode, Prompts, build_modes
+from ..data.modes import LONG, SHORT, Limits, Mode, Prompts, build_modes
+from ..data.prices import NO_PRICES, Prices
 from ..data.served import ServedKinds
+from ..data.trials import Trial
 from ..errors import InputError
 from ..generation.base import Sampling
 from ..generation.server_settings import REPLY_SETTINGS
@@ -23,6 +25,7 @@ from ..routing.policy import Router
 from ..routing.threshold_router import ThresholdRouter
 from ..settings import Settings, explain
 from ..storage import write_json, write_text
+from .drift import Rates
 
 FORMAT = 1
 FIGURES = "figures.json"
@@ -54,6 +57,8 @@ class Manifest(ServedKinds):
     vision: bool = False  # the model is loaded with its vision tower
     bits: Literal[4] | None = None  # and quantised, as it was when the router was fitted
     server: dict[str, Any] = Field(default_factory=dict)  # the request parameters of a server's trials
+    prices: Prices = NO_PRICES
+    calibration: Rates | None = None  # how the router ended its calibration questions
 
     @field_validator("server")
     @classmethod
@@ -88,7 +93,7 @@ class OwnRouter(Settings):
         if not trust_code:
             raise InputError(
                 f"This bundle's router is {self.target}, and loading it runs that code. If you trust the bundle, add "
-                "--trust-code (trust_code=True in Python)."
+                "--trust-code (trust_code=True in Python, router.trust_code=true in `cotwise eval`)."
             )
         router: Router = TypeAdapter(import_target(self.target, "The bundle's router")).validate_python(self.fields)
         return router
@@ -103,6 +108,19 @@ class RouterFile(Settings):
     format: Literal[1] = 1
     weights: str | None  # the identity of the model that it was fitted on; None for a server or a trials file
     router: StoredRouter
+
+
+@dataclass(frozen=True)
+class BundlesRouter:
+    """`router=bundle`: the method whose fit is a bundle's router as it is."""
+
+    folder: str
+    trust_code: bool
+    needs_calibration = False
+
+    def fit(self, trials: Sequence[Trial], seed: int) -> Router:
+        stored = read_router(bundle_folder(self.folder)).router
+        return stored.load(self.trust_code) if isinstance(stored, OwnRouter) else stored
 
 
 def write_bundle(
@@ -155,17 +173,25 @@ def read_router(folder: Path) -> RouterFile:
     return _read(RouterFile, folder / "router.json")
 
 
-def read_bundle(
-    folder: Path, base_model: str | None = None, served: bool = False
-) -> tuple[Manifest, StoredRouter, ModelRef | None]:
-    """`base_model` says where the base model is now, if it has moved. Where it is `served`, no weights are sought."""
-    stored = read_router(folder)
-    if not (folder / "bundle.json").exists():
+def read_manifest(folder: Path) -> Manifest:
+    if (folder / "router.json").exists() and not (folder / "bundle.json").exists():
         raise InputError(
             f"{folder} holds a router without a model, as one fitted on a trials file does. "
             "For a bundle that answers, run `cotwise eval` with model.name and your questions."
         )
-    manifest = _read(Manifest, folder / "bundle.json")
+    return _read(Manifest, folder / "bundle.json")
+
+
+def ladder_of(router: StoredRouter) -> list[str]:
+    """The modes that it chooses among, from cheap to dear."""
+    return [rung.mode for rung in router.rungs] if isinstance(router, LadderRouter) else [SHORT, LONG]
+
+
+def read_bundle(
+    folder: Path, base_model: str | None = None, served: bool = False
+) -> tuple[Manifest, StoredRouter, ModelRef | None]:
+    """`base_model` says where the base model is now, if it has moved. Where it is `served`, no weights are sought."""
+    stored, manifest = read_router(folder), read_manifest(folder)
     if served or manifest.holds == "server":
         return manifest, stored.router, None
     if manifest.holds == "model":

@@ -17,6 +17,7 @@ from ..models.weights import load_model, merge_adapter
 from ..storage import write_text
 from .bundle import FIGURES, bundle_folder, read_bundle, trained_on, write_bundle
 from .card import model_card
+from .modelfile import modelfile
 
 _QUESTION = "A shelf holds 4 boxes of 12 pens, and 9 pens are sold. How many are left?"
 _RATIONALE = "The shelf holds 4 * 12 = 48 pens. After 9 are sold, 48 - 9 = 39 pens are left."
@@ -46,6 +47,8 @@ def export(bundle: Path, out: Path | None = None, base_model: str | None = None)
         name = manifest.model if manifest.revision else Path(manifest.model).name  # no local path is published
         whole = manifest.model_copy(update={"holds": "model", "model": name, "bits": None, "base": None})
         write_text(weights / "README.md", model_card(whole, report, check))
+        if not manifest.vision:
+            write_text(weights / "Modelfile", modelfile(source.chat(), whole))
         write_bundle(out, router, whole, merged, trained_on(str(folder)), report)
     return out, check
 

@@ -11,9 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
-from ..data.cells import TypedNumber, has_content
+from ..data.cells import as_json, has_content
 from ..data.columns import question_names
 from ..data.example import Example
 from ..data.tables import SemicolonRow, column_key, read_rows
@@ -80,23 +78,12 @@ def _row(example: Example, given: Given, answer: Answer) -> Cells:
         key = column_key(name)
         if key in ("id", "question"):
             if cell is not None and cell != "":
-                row[key] = _as_given(cell)
+                row[key] = as_json(cell)
         elif name:
             while key in ours and column_key(name) in theirs:
                 name = f"given_{name}"
-            row[name] = _as_given(cell)
+            row[name] = as_json(cell)
     return row
-
-
-def _as_given(cell: Any) -> Any:
-    """As a JSON value. The readers keep a file's numbers as the text that was typed."""
-    if isinstance(cell, TypedNumber):
-        return json.loads(cell)
-    if isinstance(cell, dict):
-        return {name: _as_given(part) for name, part in cell.items()}
-    if isinstance(cell, list):
-        return list(map(_as_given, cell))
-    return to_jsonable_python(cell, bytes_mode="base64")
 
 
 def _write(out: Path, rows: list[Cells], semicolons: bool) -> None:

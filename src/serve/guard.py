@@ -2,6 +2,7 @@
 
 import ipaddress
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -37,13 +38,17 @@ class Guard:
     key: str | None
     places: int
     most_bytes: int
+    on_refusal: Callable[[int], None]  # is given the status
     _taken: int = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] == "/health":
             return await self.app(scope, receive, send)
         if problem := self._problem(scope["method"], Headers(scope=scope)):
+            self.on_refusal(problem[0])
             return await refusal(*problem)(scope, receive, send)
+        if scope["method"] != "POST":  # a full queue is when /metrics matters most
+            return await self.app(scope, receive, send)
         self._taken += 1
         try:
             await self.app(scope, receive, send)
@@ -61,7 +66,9 @@ class Guard:
             return 415, "Send JSON, with `Content-Type: application/json`."
         if int(headers.get("content-length", 0)) > self.most_bytes:
             return 413, f"The request is larger than {self.most_bytes:,} bytes."
-        return (429, "The queue is full. Try again shortly.") if self._taken >= self.places else None
+        if method == "POST" and self._taken >= self.places:
+            return 429, "The queue is full. Try again shortly."
+        return None
 
 
 def _host(headers: Headers) -> str:

@@ -2,93 +2,57 @@
 
 import asyncio
 import json
-import logging
 import os
 import socket
-from collections.abc import AsyncIterator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ..data.modes import Mode
-from ..data.trials import Reply
 from ..errors import InputError
-from ..generation import base
-from ..generation.server import ServerGenerator, TooLong
-from ..generation.streaming import Cancelled, Engine, StreamHandle, StreamingGenerator
+from ..generation.streaming import StreamHandle
 from ..settings import explain
+from .answering import LEFT, Answerer
 from .guard import Guard, error_body, is_loopback, refusal
 from .protocol import ChatRequest, Completion
 from .reasoner import Answer, Reasoner
+from .request_log import RequestLog
 
 KEY_VARIABLE = "COTWISE_SERVE_KEY"
 _TEXT_BYTES, _IMAGE_BYTES = 1 << 20, 20 << 20
 _BODY_SECONDS = 60
-_LEFT = HTTPException(499, "The client has left.")
 Event = str | Answer | HTTPException  # the reply so far, or how it ended
 
 
-@dataclass(frozen=True)
-class _Caller:
-    """One client's generator."""
-
-    live: StreamingGenerator
-    handle: StreamHandle
-    max_tokens: int | None = None
-
-    def generate(self, requests: Sequence[base.Request]) -> Iterator[tuple[int, Reply]]:
-        for index, request in enumerate(requests):
-            request = replace(request, max_tokens=min(request.max_tokens, self.max_tokens or request.max_tokens))
-            continues = bool(request.prompt.cue)  # its text is only a part of the reply
-            yield index, self.live.stream(request, StreamHandle(self.handle.gone) if continues else self.handle)
-
-    def for_mode(self, mode: Mode, is_final: bool) -> "_Caller":
-        """A reply that the router reads is never cut, as that would change the route. Only a reasoned one is shown."""
-        unseen = StreamHandle(self.handle.gone)
-        if not is_final:
-            return _Caller(self.live, unseen)
-        return self if mode.reasons else replace(self, handle=unseen)
-
-
-def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int = 256) -> FastAPI:
-    generator: Any = reasoner.generator
-    live: StreamingGenerator = generator if isinstance(generator, ServerGenerator) else Engine(generator)
-    # An upstream server's reply is streamed for any client, as closing the stream is what stops its work.
-    show_nobody = (lambda _: None) if live is generator else None
+def create_app(
+    reasoner: Reasoner, name: str, key: str | None, queue: int, stall_seconds: float, log: RequestLog | None = None
+) -> FastAPI:
+    answerer, workers = Answerer(reasoner, stall_seconds, log), ThreadPoolExecutor(queue)
     most_bytes = _IMAGE_BYTES if reasoner.sees else _TEXT_BYTES
-    workers = ThreadPoolExecutor(queue)
     app = FastAPI(title="cotwise", openapi_url=None)
-    app.add_middleware(Guard, key, queue, most_bytes)
-    app.add_exception_handler(HTTPException, lambda _, error: refusal(error.status_code, error.detail))
+    app.add_middleware(Guard, key, queue, most_bytes, answerer.metrics.ended)
 
-    def work(chat: ChatRequest, handle: StreamHandle) -> Answer | HTTPException:
-        try:
-            example = reasoner.examples([("Cannot answer", chat.row())], "The request")[0]
-            if example.shown is not None:
-                raise InputError("The messages exceed the model's context length. Shorten them.")
-        except InputError as error:
-            return HTTPException(400, str(error))
-        try:
-            caller = _Caller(live, handle, chat.max_completion_tokens or chat.max_tokens)
-            return chat.stopped(reasoner.route([example], chat.mode, caller.for_mode)[0])
-        except Cancelled:
-            return _LEFT
-        except TooLong:
-            return HTTPException(400, "The messages and the reply exceed the model's context length. Shorten them.")
-        except Exception as error:  # the log may name the upstream server; the client is not told
-            logging.getLogger("uvicorn.error").error("%s", error, exc_info=not isinstance(error, InputError))
-            return HTTPException(502 if live is generator else 500, "Generation failed; the server's log says why.")
+    @app.exception_handler(HTTPException)
+    async def refuse(_: Request, error: HTTPException) -> Response:
+        answerer.metrics.ended(error.status_code)
+        return refusal(error.status_code, error.detail)
 
     @app.get("/health")
-    async def health() -> Any:
-        return {"status": "ok"}
+    async def health() -> Response:
+        if problem := answerer.health.problem():
+            return JSONResponse({"status": "failing", "reason": problem}, 503)
+        return JSONResponse({"status": "ok"})
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(answerer.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/models")
     async def models() -> Any:
@@ -97,24 +61,29 @@ def create_app(reasoner: Reasoner, name: str, key: str | None = None, queue: int
     @app.post("/v1/chat/completions")
     async def complete(request: Request) -> Response:
         chat, loop, events = await _read(request, most_bytes), asyncio.get_running_loop(), asyncio.Queue[Event]()
+        completion = Completion(name)
 
         def tell(event: Event) -> None:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
-        handle = StreamHandle(show=(lambda text: tell(chat.settled(text))) if chat.stream else show_nobody)
+        def finish(job: Future[Answer | HTTPException]) -> None:
+            outcome = HTTPException(500, "Failed.") if job.exception() else job.result()
+            answerer.metrics.ended(outcome.status_code if isinstance(outcome, HTTPException) else 200)
+            tell(outcome)
+
+        handle = StreamHandle(show=(lambda text: tell(chat.settled(text))) if chat.stream else None)
         leaving = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
         leaving.add_done_callback(lambda _: handle.gone.set())
-        leaving.add_done_callback(lambda _: events.put_nowait(_LEFT))  # its place is free, even if the model stalls
-        job = workers.submit(work, chat, handle)
-        job.add_done_callback(lambda _: tell(HTTPException(500, "Failed.") if job.exception() else job.result()))
+        leaving.add_done_callback(lambda _: events.put_nowait(LEFT))  # its place is free, even if the model stalls
+        workers.submit(answerer.answer, completion.id, chat, handle).add_done_callback(finish)
         first = await events.get()  # so that a refusal still has its status
         if isinstance(first, HTTPException) or (isinstance(first, Answer) and not chat.stream):
             leaving.cancel()
             if isinstance(first, HTTPException):
                 return refusal(first.status_code, first.detail)
-            return JSONResponse(Completion(name).whole(first))
+            return JSONResponse(completion.whole(first))
         with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
-        return StreamingResponse(_stream(Completion(name), first, events, with_usage), media_type="text/event-stream")
+        return StreamingResponse(_stream(completion, first, events, with_usage), media_type="text/event-stream")
 
     return app
 

@@ -3,16 +3,15 @@
 import re
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
-from ..data.modes import LONG, SHORT
 from ..errors import InputError
 from .reasoner import Answer
 
-_EFFORTS = dict.fromkeys(("none", "minimal", "low"), SHORT)
 _UNSUPPORTED = ("logprobs", "logit_bias", "audio")  # ignoring one would mislead
 
 
@@ -58,9 +57,19 @@ class ChatRequest(BaseModel):
                 raise ValueError(f"`{name}` is not supported; leave it out")
         return body
 
-    @property
-    def mode(self) -> str | None:
-        return self.reasoning_effort and _EFFORTS.get(self.reasoning_effort, LONG)
+    def rung(self, ladder: Sequence[str]) -> str | None:
+        """The mode that `reasoning_effort` forces. `low` takes a middle one if there is any, and `medium` a second."""
+        middle = ladder[1:-1]
+        match self.reasoning_effort:
+            case None:
+                return None
+            case "low" if middle:
+                return middle[0]
+            case "medium" if len(middle) > 1:
+                return middle[-1]
+            case "none" | "minimal" | "low":
+                return ladder[0]
+        return ladder[-1]
 
     @property
     def stops(self) -> list[str]:
@@ -95,7 +104,8 @@ class Completion:
     """The bodies of one reply, whole or in chunks."""
 
     def __init__(self, model: str) -> None:
-        self._head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model}
+        self.id = f"chatcmpl-{uuid.uuid4().hex}"
+        self._head = {"id": self.id, "created": int(time.time()), "model": model}
 
     def whole(self, answer: Answer) -> dict[str, Any]:
         message = {"role": "assistant", "content": answer.text}

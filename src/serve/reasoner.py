@@ -20,16 +20,15 @@ from ..errors import InputError
 from ..generation.base import Generator
 from ..generation.modes import ModeRunner
 from ..generation.server import ServerGenerator
-from ..generation.server_settings import ServerSettings
+from ..generation.server_settings import ServerSettings, preset
 from ..generation.settings import GenerationSettings
 from ..grading.answers import reasoning_of
 from ..grouping import grouped
 from ..models.reference import context_window
-from ..routing.ladder import LadderRouter
 from ..routing.policy import Call, FixedMode, Router, may_discard, run_policy, token_limits
 from ..routing.scorers import perplexity
 from ..settings import explain
-from .bundle import Manifest, OwnRouter, bundle_folder, read_bundle
+from .bundle import Manifest, OwnRouter, bundle_folder, ladder_of, read_bundle
 
 # Gives the generator for a mode's replies, and is told whether those are final: no router will read them.
 Generators = Callable[[Mode, bool], Generator]
@@ -53,8 +52,15 @@ class Answer:
 
 class Reasoner:
     def __init__(
-        self, generator: Generator, manifest: Manifest, router: Router, truncator: ContextTruncator, identity: object
+        self,
+        generator: Generator,
+        manifest: Manifest,
+        router: Router,
+        ladder: Sequence[str],
+        truncator: ContextTruncator,
+        identity: object,
     ) -> None:
+        self.ladder = ladder  # the router's modes, from cheap to dear
         self.identity = identity  # of the weights, or of the server and its model
         self.generator, self.manifest, self._router, self._truncator = generator, manifest, router, truncator
         self.sees = manifest.vision or manifest.holds == "server"
@@ -68,17 +74,18 @@ class Reasoner:
         base_url: str | None = None,
         upstream_model: str | None = None,
         trust_code: bool = False,
+        upstream: str | None = None,
     ) -> "Reasoner":
         """Load a bundle, or the bundle of a run folder.
 
         `base_model` is the base model's place, if it has moved. With `base_url`, that server holds the weights, under
-        the name `upstream_model` if it has several; its key comes from COTWISE_API_KEY. A bundle whose router is a
-        user's own class needs `trust_code`.
+        the name `upstream_model` if it has several; its key comes from COTWISE_API_KEY. `upstream` names its kind:
+        ollama, vllm or llama_cpp. A bundle whose router is a user's own class needs `trust_code`.
         """
         manifest, stored, source = read_bundle(bundle_folder(bundle), base_model, served=bool(base_url))
         router = stored.load(trust_code) if isinstance(stored, OwnRouter) else stored
-        names = [rung.mode for rung in stored.rungs] if isinstance(stored, LadderRouter) else []
-        modes = [manifest.modes[name] for name in dict.fromkeys((SHORT, LONG, *names))]
+        ladder = ladder_of(stored)
+        modes = [manifest.modes[name] for name in dict.fromkeys((SHORT, LONG, *ladder))]
         truncator = ContextTruncator(modes, manifest.limits.prompt, manifest.limits.long)
         if source:
             from ..generation.loading import load_generator
@@ -89,19 +96,26 @@ class Reasoner:
                 source, place, "32-true" if manifest.float32 else pick_precision(place), GenerationSettings()
             )
             truncator = replace(truncator, chat=local.chat, window=context_window(source.config()))
-            return cls(local, manifest, router, truncator, source.identity)
+            return cls(local, manifest, router, ladder, truncator, source.identity)
         if not base_url:
             raise InputError(
                 "This bundle was fitted on a server; say where it runs with --base-url (base_url= in Python)."
             )
+        if manifest.holds != "server" and not upstream and any(mode.begin for mode in modes):
+            raise InputError(
+                "This bundle begins its replies, which each server must be told in its own way. "
+                "Add --upstream ollama, vllm or llama_cpp (upstream= in Python)."
+            )
         try:
-            settings = ServerSettings(base_url=base_url, max_retries=2, **manifest.server)
+            dialect = preset(upstream).reply_settings() if upstream else manifest.server
+            settings = ServerSettings(base_url=base_url, max_retries=2, **dialect)
         except ValidationError as error:
             raise InputError(explain(error)) from None
         name = upstream_model or (manifest.model if manifest.holds == "server" else None)
         name = name or ServerGenerator("", settings, False).sole_model()
         reads_logprobs = not isinstance(stored, OwnRouter) and stored.reads_logprobs
-        return cls(ServerGenerator(name, settings, reads_logprobs), manifest, router, truncator, (base_url, name))
+        generator = ServerGenerator(name, settings, reads_logprobs)
+        return cls(generator, manifest, router, ladder, truncator, (base_url, name))
 
     def answer(
         self,
@@ -149,6 +163,12 @@ class Reasoner:
     def route(
         self, examples: Sequence[Example], mode: str | None = None, generators: Generators | None = None
     ) -> list[Answer]:
+        return list(map(self.answer_from, examples, self.paths(examples, mode, generators)))
+
+    def paths(
+        self, examples: Sequence[Example], mode: str | None = None, generators: Generators | None = None
+    ) -> list[dict[str, Reply]]:
+        """Every reply that each question takes, by mode."""
         manifest, modes = self.manifest, self.manifest.modes
         answering = [name for name in modes if not is_probe(name)]
         if mode is not None and mode not in answering:
@@ -167,25 +187,23 @@ class Reasoner:
                 replies.update(zip(own, runner.ask([(examples[index], modes[name]) for index, _ in own]), strict=True))
             return [replies[call] for call in calls]
 
-        paths = run_policy(router, list(map(question_label, examples)), ask)
-        return [_answer(example, path, modes) for example, path in zip(examples, paths, strict=True)]
+        return run_policy(router, list(map(question_label, examples)), ask)
 
-
-def _answer(example: Example, replies: dict[str, Reply], modes: Mapping[str, Mode]) -> Answer:
-    first, (mode, final) = next(iter(replies.values())), next(reversed(replies.items()))
-    tokens = sum(reply.tokens for reply in replies.values())
-    unsure = None if first.logprobs is None or first.failed else perplexity(first, first.end_logprob is not None)
-    return Answer(
-        answer=final.answer,
-        reasoning=reasoning_of(final.text or "") if modes[mode].reasons else None,
-        mode=mode,
-        confidence=None if unsure is None else 1 / unsure,
-        tokens=tokens,
-        text=final.text or "",
-        cut_off=final.cut_off,
-        shortened=example.shown is not None,
-        discarded_tokens=tokens - final.tokens,
-        prompt_tokens=final.prompt_tokens or 0,
-        refused=final.failed,
-        all_prompt_tokens=sum(reply.prompt_tokens or 0 for reply in replies.values()),
-    )
+    def answer_from(self, example: Example, path: Mapping[str, Reply]) -> Answer:
+        first, (mode, final) = next(iter(path.values())), list(path.items())[-1]
+        tokens = sum(reply.tokens for reply in path.values())
+        unsure = None if first.logprobs is None or first.failed else perplexity(first, first.end_logprob is not None)
+        return Answer(
+            answer=final.answer,
+            reasoning=reasoning_of(final.text or "") if self.manifest.modes[mode].reasons else None,
+            mode=mode,
+            confidence=None if unsure is None else 1 / unsure,
+            tokens=tokens,
+            text=final.text or "",
+            cut_off=final.cut_off,
+            shortened=example.shown is not None,
+            discarded_tokens=tokens - final.tokens,
+            prompt_tokens=final.prompt_tokens or 0,
+            refused=final.failed,
+            all_prompt_tokens=sum(reply.prompt_tokens or 0 for reply in path.values()),
+        )

@@ -1,0 +1,96 @@
+"""Answer one client's request, on a thread of its own, through the one policy loop."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from ..data.modes import Mode
+from ..data.trials import Reply
+from ..errors import InputError
+from ..generation.base import Request
+from ..generation.server import ServerGenerator, TooLong
+from ..generation.streaming import Cancelled, Engine, StreamHandle, StreamingGenerator
+from .health import Health
+from .metrics import Metrics
+from .protocol import ChatRequest
+from .reasoner import Answer, Reasoner
+from .request_log import RequestLog
+
+LEFT = HTTPException(499, "The client has left.")
+
+
+@dataclass(frozen=True)
+class _Caller:
+    """One client's generator."""
+
+    live: StreamingGenerator
+    health: Health
+    handle: StreamHandle
+    max_tokens: int | None = None
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        for index, request in enumerate(requests):
+            request = replace(request, max_tokens=min(request.max_tokens, self.max_tokens or request.max_tokens))
+            continues = bool(request.prompt.cue)  # its text is only a part of the reply
+            with self.health.waiting():
+                reply = self.live.stream(request, StreamHandle(self.handle.gone) if continues else self.handle)
+            yield index, reply
+
+    def for_mode(self, mode: Mode, is_final: bool) -> "_Caller":
+        """A reply that the router reads is never cut, as that would change the route. Only a reasoned one is shown."""
+        unseen = replace(self, handle=StreamHandle(self.handle.gone))
+        if not is_final:
+            return replace(unseen, max_tokens=None)
+        return self if mode.reasons else unseen
+
+
+class Answerer:
+    def __init__(self, reasoner: Reasoner, stall_seconds: float, log: RequestLog | None) -> None:
+        self._reasoner, self._log = reasoner, log
+        self.health, self.metrics = Health(stall_seconds), Metrics(reasoner.manifest)
+        generator: Any = reasoner.generator
+        self._is_upstream = isinstance(generator, ServerGenerator)
+        self._live: StreamingGenerator = generator if self._is_upstream else Engine(generator, self.health.progressed)
+
+    def answer(self, name: str, chat: ChatRequest, handle: StreamHandle) -> Answer | HTTPException:
+        """`name` is the completion's id."""
+        reasoner, start = self._reasoner, time.monotonic()
+        try:
+            example = reasoner.examples([("Cannot answer", chat.row())], "The request")[0]
+            if example.shown is not None:
+                raise InputError("The messages exceed the model's context length. Shorten them.")
+        except InputError as error:
+            return HTTPException(400, str(error))
+        forced = chat.rung(reasoner.ladder)
+        caller = _Caller(self._live, self.health, self._watched(handle), chat.max_completion_tokens or chat.max_tokens)
+        try:
+            (path,) = reasoner.paths([example], forced, caller.for_mode)
+        except Cancelled:
+            return LEFT
+        except TooLong:
+            return HTTPException(400, "The messages and the reply exceed the model's context length. Shorten them.")
+        except Exception as error:  # the log may name the upstream server; the client is not told
+            self.health.failed()
+            logging.getLogger("uvicorn.error").error("%s", error, exc_info=not isinstance(error, InputError))
+            return HTTPException(502 if self._is_upstream else 500, "Generation failed; the server's log says why.")
+        seconds = time.monotonic() - start
+        self.metrics.answered(path, bool(forced), seconds)
+        if self._log:
+            self._log.write(name, example, path, bool(forced), seconds)
+        return chat.stopped(reasoner.answer_from(example, path))
+
+    def _watched(self, handle: StreamHandle) -> StreamHandle:
+        """An upstream server's reply is streamed for any client: closing the stream is what stops its work."""
+        if not self._is_upstream:
+            return handle
+
+        def show(text: str) -> None:
+            self.health.progressed()
+            if handle.show:
+                handle.show(text)
+
+        return StreamHandle(handle.gone, show)

@@ -1,0 +1,71 @@
+"""What a server counts for `/metrics`, and its watch on drift."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from ..data.trials import Reply, Trial
+from .bundle import Manifest
+from .drift import Ending, drift, drift_warning, ending_of
+
+_WINDOW, _CHECK_EVERY = 500, 50  # routed answers
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+
+
+class Metrics:
+    """Safe for many threads. No label holds a client's text."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest, self._lock = manifest, threading.Lock()
+        self._endings: deque[Ending] = deque(maxlen=_WINDOW)
+        self._routed, self._drifting = 0, False
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, namespace="cotwise", registry=self.registry)
+
+        self._requests = counter("requests", "Chat requests, and any others that were refused", "status")
+        self._routes = counter("routes", "Answers, by their last mode", "mode", "forced")
+        self._tokens = counter("tokens", "Of prompts, of final replies, and of discarded ones", "kind")
+        self._cost = counter("cost", "In the currency of the run's prices or, without any, in generated tokens")
+        self._unreadable = counter("unreadable", "Replies that are cut off or hold no answer")
+        self._latency = Histogram(
+            "cotwise_latency_seconds", "Until an answer is whole", ["mode"], buckets=_SECONDS, registry=self.registry
+        )
+        gauge = Gauge(
+            "cotwise_drift", "1 while routes or unreadable answers are off calibration", registry=self.registry
+        )
+        gauge.set_function(lambda: self._drifting)
+
+    def ended(self, status: int) -> None:
+        self._requests.labels(status).inc()
+
+    def answered(self, path: Mapping[str, Reply], forced: bool, seconds: float) -> None:
+        """`path` holds every reply that the request took. A `forced` one was not routed."""
+        mode, readable = ending_of(path)
+        prices = self._manifest.prices
+        cost = Trial("", dict(path), prices=prices).cost(path)
+        self._routes.labels(mode, str(forced).lower()).inc()
+        self._tokens.labels("prompt").inc(sum(reply.prompt_tokens or 0 for reply in path.values()))
+        self._tokens.labels("final").inc(path[mode].tokens)
+        self._tokens.labels("discarded").inc(sum(reply.tokens for reply in path.values()) - path[mode].tokens)
+        self._cost.inc(cost * prices.output / 1e6 if prices.output else cost)
+        self._unreadable.inc(not readable)
+        self._latency.labels(mode).observe(seconds)
+        if not forced:
+            self._watch((mode, readable))
+
+    def _watch(self, ending: Ending) -> None:
+        with self._lock:
+            self._endings.append(ending)
+            self._routed += 1
+            if self._routed % _CHECK_EVERY:
+                return
+            sentences = drift(self._manifest.calibration, self._endings)
+            if sentences and not self._drifting:
+                logging.getLogger("uvicorn.error").warning("%s", drift_warning(sentences))
+            self._drifting = bool(sentences)

@@ -1,0 +1,54 @@
+"""Ollama's Modelfile for an exported model. Ollama reads no Jinja, so the chat template is given as a Go template."""
+
+import json
+import re
+
+from ..data.chat import Chat
+from ..data.chat_template import SLOT
+from ..data.example import Message
+from ..data.prompts import Prompt
+from .bundle import Manifest
+
+_ANY_SLOT = re.compile(SLOT.format(r"\d"))
+
+
+def modelfile(chat: Chat, manifest: Manifest) -> str:
+    """It decodes as the trials did: Ollama's own defaults add a penalty, and cut long prompts in silence."""
+    thinking, direct = _go_template(chat, True), _go_template(chat, False)
+    template = direct
+    if thinking != direct:
+        template = "{{ if and .IsThinkSet (not .Think) }}" + direct + "{{ else }}" + thinking + "{{ end }}"
+    longest = max(mode.limit for mode in manifest.modes.values())
+    parameters = {
+        "repeat_penalty": 1,
+        "temperature": manifest.sampling.temperature,
+        "top_k": manifest.sampling.top_k or 0,
+        "top_p": 1,
+        "num_ctx": manifest.limits.prompt + longest,
+    }
+    lines = [f"PARAMETER {name} {value}" for name, value in parameters.items()]
+    return "\n".join(["FROM .", f'TEMPLATE """{template}"""', *lines]) + "\n"
+
+
+def _go_template(chat: Chat, think: bool) -> str:
+    """It puts between messages what the chat template does. A last message of the assistant's is left open."""
+    bare_start, _ = _between(chat, ["user"], think)
+    start, after_system, after_user, after_reply, end = _between(chat, ["system", "user", "assistant", "user"], think)
+    return (
+        "{{ range $i, $_ := .Messages }}{{ $left := len (slice $.Messages $i) }}"
+        f'{{{{ if eq $i 0 }}}}{{{{ if eq .Role "system" }}}}{start}{{{{ else }}}}{bare_start}{{{{ end }}}}{{{{ end }}}}'
+        "{{ .Content }}"
+        f'{{{{ if eq .Role "system" }}}}{after_system}'
+        f'{{{{ else if eq .Role "assistant" }}}}{{{{ if gt $left 1 }}}}{after_reply}{{{{ end }}}}'
+        f"{{{{ else if gt $left 2 }}}}{after_user}{{{{ else }}}}{end}{{{{ end }}}}"
+        "{{ end }}"
+    )
+
+
+def _between(chat: Chat, roles: list[str], think: bool) -> list[str]:
+    """The text before, between and after messages of these roles, each as a constant of a Go template."""
+    messages = tuple(Message(role, SLOT.format(number)) for number, role in enumerate(roles))  # type: ignore[arg-type]
+    text, tokenizer = chat.rendered(Prompt(messages, think)), chat.tokenizer
+    if tokenizer.bos_token and tokenizer("")["input_ids"][:1] == [tokenizer.bos_token_id]:
+        text = text.removeprefix(tokenizer.bos_token)  # Ollama adds it too
+    return ["{{ " + json.dumps(piece, ensure_ascii=False) + " }}" for piece in _ANY_SLOT.split(text)]
