@@ -1,6 +1,5 @@
 """Questions a second in LoRA training, against TRL's SFTTrainer: the same model, tokens, rank, precision and step.
 
-uv pip install --group benchmark
 python benchmarks/training.py DATA gsm8k
 python benchmarks/training.py DATA documents    # each question follows 1,000 tokens of other text
 
