@@ -97,7 +97,7 @@ def _parser() -> argparse.ArgumentParser:
     cache.set_defaults(run=_cache)
     cache.add_argument("--dir", type=Path, help="the runs' cache_dir")
     cache.add_argument("--prune", nargs="*", metavar="ENTRY", help="remove these, or all old ones that cost no money")
-    cache.add_argument("--days", type=float, default=7, help="without a change, after which an entry is old")
+    cache.add_argument("--days", type=float, default=7, help="without use, after which an entry is old")
     return parser
 
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -69,6 +70,12 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def mark_used(folder: Path) -> None:
+    """So that pruning spares it. It may not exist yet, or be another user's."""
+    with suppress(OSError):
+        os.utime(folder)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -13,10 +13,12 @@ from scipy.optimize import linprog
 from tiny import questions, three_kinds, trial, write_jsonl
 
 from cotwise import InputError, Reasoner
+from cotwise.data.example import Example
 from cotwise.data.prices import Prices
 from cotwise.data.trials import Reply, Trial, read_trials, write_trials
 from cotwise.eval.build_report import report_routing
 from cotwise.eval.comparison import compare_routers
+from cotwise.grading.grader import graded
 from cotwise.pipeline.entry import configure
 from cotwise.routing.climbs import Climbs
 from cotwise.routing.methods import Gain
@@ -116,6 +118,29 @@ def test_a_trials_file_may_name_the_ladders_modes_as_it_likes(run, tmp_path):
         run("trials=own.jsonl")
 
 
+def test_a_repeated_sample_is_a_rung(run, small):
+    again = [f"+prompts.modes.{name}={{repeats: short, temperature: 2}}" for name in ("second", "third")]
+    folder = run(*small, *again, "finetune.method=none", "router.ladder=[short,second,third,long]")
+    trials = read_trials(folder / "trials.jsonl")
+    assert all(len({t.replies[mode].prompt_tokens for mode in ("short", "second", "third")}) == 1 for t in trials)
+    assert any(t.replies["second"].text != t.replies["third"].text for t in trials)
+    assert Reasoner.load(folder).answer(trials[0].question, mode="third").text == trials[0].replies["third"].text
+
+
+def test_no_grade_reaches_what_a_router_reads():
+    reply, example = Reply(3, "hmm", parsed=False), Example("", "?", ("3",), "number")
+    right, wrong = (graded(reply, example, lambda *_, grade=grade: grade) for grade in (True, False))
+    assert right.ungraded() == wrong.ungraded() == reply
+    assert Outcomes.of([Trial("", {"short": own}) for own in (right, wrong)], "short").unparsed.tolist() == [0, 1]
+
+
+def test_a_servers_one_reply_without_log_probabilities_costs_one_question(run, tmp_path):
+    data = f"data.test={write_jsonl(tmp_path / 'q.jsonl', [{'question': f'Is {n}?', 'answer': 3} for n in range(20)])}"
+    with serving(lambda body: completion(logprobs="Is 7?" not in str(body))) as server:
+        counts = report_of(run("model.name=m", f"model.base_url={server.url}", data, "finetune.method=none"))["counts"]
+    assert [count for name, count in counts.items() if "sent no reply" in name] == [1]
+
+
 def test_a_ladder_names_the_modes_that_are_asked():
     assert configure("router.ladder=[draft,concise,long]").modes == ("short", "draft", "concise", "long")
 
@@ -126,7 +151,9 @@ def test_the_report_opens_with_the_untuned_model_the_time_and_the_next_command(r
     made, before = report_of(folder), report_of(run(*small, "finetune.method=none"))["overall"]["policies"]
     assert made["untuned"] == {"n": 7, "accuracy": {mode: before[mode]["accuracy"] for mode in ("short", "long")}}
     assert 0 < made["seconds"]["short"] < made["seconds"]["long"]
-    assert report_of(run(*small, "router=car"))["seconds"]["long"] == pytest.approx(made["seconds"]["long"], rel=0.01)
+    assert report_of(run(*small, "prices.input=1", "prices.output=1"))["seconds"]["long"] == pytest.approx(
+        made["seconds"]["long"], rel=0.01
+    )
     opening = (folder / "report.html").read_text().split("<img")[0]
     assert all(words in opening for words in ("untuned, long, on 7 questions", "minutes", "cotwise serve ."))
 
@@ -177,6 +204,7 @@ def test_fewer_generated_tokens_are_no_saving_where_the_bill_rises(run, tmp_path
     verdict = report_of(folder)["verdict"]
     expected = {"gain": "always reason", "car": "adds 43% to the cost (45% fewer generated tokens)"}[router]
     assert (verdict["pays"], expected in verdict["text"]) == (False, True)
+    assert verdict["text"].endswith("against 2.16 when always reasoning.")
     assert f"{1000 * (2000 * 1 + 40 * 4) / 1e6}" in (folder / "report.html").read_text().split("<img")[0]
 
 

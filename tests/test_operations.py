@@ -183,6 +183,23 @@ def test_a_bundle_is_scored_as_it_is_and_refitted_without_training(run, small, t
         run(*small, "router=bundle")
 
 
+def test_a_bundle_of_the_first_format_is_scored_and_refitted(run, tmp_path):
+    settings = [f"bundle={STORED / 'lora' / 'run'}", f"model.name={STORED / 'lora' / 'base'}", "finetune.method=none"]
+    settings.append(f"data.test={write_jsonl(tmp_path / 'new.jsonl', questions(12, 9))}")
+    assert "bundle" in report_of(run(*settings, "router=bundle"))["overall"]["policies"]
+    assert Reasoner.load(run(*settings, "router=signature")).manifest.calibration.total == 6
+
+
+def test_an_upstream_that_sends_empty_replies_is_failing():
+    with (
+        serving(lambda _: completion("", [])) as upstream,
+        running(Reasoner.load(STORED, base_url=upstream.url)) as client,
+    ):
+        with pytest.raises(openai.InternalServerError):
+            ask(client, "Why?")
+        assert get(client, "health").status_code == 503
+
+
 def test_pruning_spares_paid_replies_until_they_are_named(fitted, run, small, tmp_path, capsys):
     run(*small)
     cache = tmp_path / ".cotwise"
@@ -195,9 +212,13 @@ def test_pruning_spares_paid_replies_until_they_are_named(fitted, run, small, tm
     in_process("cache", "--prune")
     assert folders() == whole
     assert "trained weights" in capsys.readouterr().out
-    for path in cache.rglob("*"):
-        os.utime(path, (0, 0))
-    in_process("cache", "--prune")
+    for used in (True, False):
+        for path in cache.rglob("*"):
+            os.utime(path, (0, 0))
+        if used:
+            run(*small, "router=car")
+        in_process("cache", "--prune")
+        assert (folders() == whole) == used
     (paid,) = folders() - {"notes", "replies"}
     assert json.loads((cache / paid / "about.json").read_text()) == {"model": "m", "paid": True}
     with pytest.raises(SystemExit):

@@ -87,7 +87,8 @@ def as_records(cell: Any) -> Any:
 def as_json(cell: Any) -> Any:
     """As a JSON value. The readers keep a file's numbers as the text that was typed."""
     if isinstance(cell, TypedNumber):
-        return json.loads(cell)
+        with suppress(ValueError):  # a spreadsheet's 15% stays text
+            return json.loads(cell)
     if isinstance(cell, dict):
         return {name: as_json(part) for name, part in cell.items()}
     if isinstance(cell, list):

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from ..errors import InputError
 from ..settings import Settings, default
 from .example import Example, Message
 from .kinds import Kind, for_kind
@@ -34,6 +35,8 @@ class Mode:
     begin: str = ""  # the reply's first words, which are given to the model
     force_answer: bool = False  # a reply that reaches the limit is asked for its answer, in a further call
     request: Mapping[str, Any] = field(default_factory=dict)  # further parameters for a server
+    temperature: float | None = None  # in place of the run's
+    repeats: str | None = None  # it is another sample of this mode
     budget_instruction: str | None = None  # TALE: a first call with this estimates the `{n}` of `instruction`
 
     @property
@@ -56,7 +59,7 @@ class Mode:
 
 
 class ModeSettings(Settings):
-    """Changes to a built-in mode. A new mode starts as `long`."""
+    """Changes to a built-in mode. A new mode starts as `long`, or as the one that it `repeats`."""
 
     instruction: str | None = None
     limit: PositiveInt | None = None
@@ -66,6 +69,14 @@ class ModeSettings(Settings):
     begin: str | None = None
     force_answer: bool | None = None
     request: dict[str, Any] | None = None
+    temperature: NonNegativeFloat | None = None
+    repeats: str | None = None
+
+    @model_validator(mode="after")
+    def _differs(self) -> "ModeSettings":
+        if self.repeats and not self.temperature:
+            raise ValueError("a mode that repeats another needs a temperature above 0")
+        return self
 
 
 class Limits(Settings):
@@ -129,6 +140,9 @@ def build_modes(prompts: Prompts, limits: Limits) -> dict[str, Mode]:
     ]
     modes = {mode.name: mode for mode in built_in}
     unchanged_long = modes[LONG]
-    for name, changes in prompts.modes.items():
-        modes[name] = replace(modes.get(name, unchanged_long), name=name, **changes.model_dump(exclude_none=True))
+    for name, changes in sorted(prompts.modes.items(), key=lambda item: bool(item[1].repeats)):
+        if changes.repeats and changes.repeats not in modes:
+            raise InputError(f"prompts.modes.{name}.repeats: there is no mode {changes.repeats!r}. Check its spelling.")
+        start = modes.get(changes.repeats or name, unchanged_long)
+        modes[name] = replace(start, name=name, **changes.model_dump(exclude_none=True))
     return modes

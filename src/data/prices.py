@@ -20,7 +20,7 @@ class Prices(Settings):
             raise ValueError("give both prices.input and prices.output")
         return self
 
-    def in_generated_tokens(self, uncached: int, cached: int = 0) -> float:
+    def in_generated_tokens(self, uncached: float, cached: float = 0) -> float:
         """The number of generated tokens that cost as much as this prompt."""
         if self.input is None or self.output is None:
             return _INPUT_SHARE * (uncached + _CACHED_SHARE * cached)

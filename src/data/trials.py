@@ -62,6 +62,11 @@ class Reply:
         return {name: value for name, value in values.items() if value is not None}
 
 
+def final_reply(path: Mapping[str, Reply]) -> tuple[str, Reply]:
+    """Of a question's replies in the order in which they were asked for: the one that answers it, with its mode."""
+    return list(path.items())[-1]
+
+
 @dataclass(frozen=True, slots=True)
 class Trial:
     id: str

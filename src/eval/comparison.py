@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..data.modes import LONG, PROBE, SHORT, TALE
-from ..data.trials import Reply, Trial, by_benchmark, graded_modes
+from ..data.trials import Reply, Trial, by_benchmark, final_reply, graded_modes
 from ..errors import InputError
 from ..routing.dynamic_cot import Vote
 from ..routing.ladder import LadderRouter
@@ -197,7 +197,7 @@ def _route(routers: Mapping[str, Router], test: Sequence[Trial]) -> Routed:
     parts = {ALL: test} if list(routers) == [ALL] else by_benchmark(test)
     paths = [path for name, part in parts.items() for path in replay(routers[name], part)]
     sweep = sweep_of([(routers[name], part) for name, part in parts.items()])
-    return Routed(Outcomes.charge(test, paths), [next(reversed(path.items())) for path in paths], sweep)
+    return Routed(Outcomes.charge(test, paths), list(map(final_reply, paths)), sweep)
 
 
 def _better_modes(calibration: Sequence[Trial], test: Sequence[Trial]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Trials: each question's replies in every mode, and their grades."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -8,7 +9,7 @@ from os.path import commonprefix
 from ..data.answers import kind_of
 from ..data.chat import Chat
 from ..data.example import Example
-from ..data.modes import PROBE, Mode
+from ..data.modes import LONG, PROBE, Mode
 from ..data.prompts import conclusion, question_label
 from ..data.served import ServedKinds
 from ..data.trials import Reply, Trial
@@ -61,7 +62,7 @@ def grade_trials(
         for mode, reply in trial.replies.items():
             if mode != PROBE and example.answers:
                 grade = graded(_read_as(reply, example, served.apply(example)), example, grader)
-                replies[mode] = replace(grade, answer=reply.answer)
+                replies[mode] = replace(reply, correct=grade.correct, score=grade.score)
         results.append(replace(trial, replies=replies))
     return results
 
@@ -90,6 +91,19 @@ def grade_logged(trials: Sequence[Trial], grader: Grader | None) -> list[Trial]:
             read = {mode: reply if reply.answer else with_answer(reply, example) for mode, reply in due.items()}
             trial = replace(trial, replies=trial.replies | {m: graded(r, example, grader) for m, r in read.items()})
         results.append(trial)
+    return results
+
+
+def with_gaps_failed(trials: Sequence[Trial]) -> list[Trial]:
+    """A server's reply without the log-probabilities that nine in ten of its mode have is of no use to a router."""
+    asked = Counter(mode for trial in trials for mode in trial.replies)
+    have = Counter(mode for trial in trials for mode, reply in trial.replies.items() if reply.logprobs is not None)
+    usual = {mode for mode in asked if mode != LONG and have[mode] >= 0.9 * asked[mode]}
+    results = []
+    for trial in trials:
+        gaps = {mode: reply for mode, reply in trial.replies.items() if mode in usual and reply.logprobs is None}
+        failed = {mode: replace(reply, finish_reason="empty") for mode, reply in gaps.items()}
+        results.append(replace(trial, replies=trial.replies | failed))
     return results
 
 

@@ -48,6 +48,9 @@ def routing_verdict(report: Report, max_loss: float) -> Verdict:
         text += f" At {router.accuracy:.1%} right, it is not shown to beat a guess, which gets {guess:.1%}."
     if router.against_by_set:
         details.insert(0, _against_sets(router.against_by_set))
+    if report.output_price:
+        after, before = ((policy.cost or 0) * report.output_price / 1000 for policy in (router, overall.policies[LONG]))
+        text += f" At your prices, 1,000 questions cost {after:,.4g}, against {before:,.4g} when always reasoning."
     return Verdict(pays=pays, text=text, details=[_facts(overall.policies, chosen), *details])
 
 

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from ..data.prices import NO_PRICES
 from ..data.trials import Reply
-from ..storage import digest, write_json
+from ..storage import digest, mark_used, write_json
 from .base import Generator, Request
 from .completions import are_placeholders, is_routed_on, split_thought
 
@@ -111,6 +111,7 @@ class CachedGenerator:
         for index, request in enumerate(requests):
             wanted[_key(request)].append(index)
         self._asked += len(wanted)
+        mark_used(self._folder)
         for key, path, reply, notes, seconds in self._stored(list(wanted)):
             if key not in wanted or not self._is_usable(requests[wanted[key][0]], reply, notes):
                 continue

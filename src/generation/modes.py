@@ -48,10 +48,13 @@ class ModeRunner:
         return dict(zip(wanted, complete(self.generator, list(wanted.values())), strict=True)) if wanted else {}
 
     def _request(self, example: Example, mode: Mode) -> Request:
-        prompt = mode.prompt(example)
-        if not self.sampling.temperature:
+        prompt, sampling = mode.prompt(example), self.sampling
+        if mode.temperature is not None:
+            sampling = Sampling(temperature=mode.temperature, top_k=sampling.top_k)
+        if not sampling.temperature:
             return Request(prompt, mode.limit, parameters=mode.request)
-        return Request(prompt, mode.limit, self.sampling, seed_of(self.seed, prompt.hashed_form()), mode.request)
+        seed = seed_of(self.seed, prompt.hashed_form())
+        return Request(prompt, mode.limit, sampling, seed_of(seed, mode.name) if mode.repeats else seed, mode.request)
 
     def _budgeted(self, mode: Mode, estimate: Reply | None) -> Mode:
         """TALE: the instruction asks to reason within the budget that the model estimated."""

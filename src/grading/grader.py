@@ -44,7 +44,7 @@ def graded(reply: Reply, example: Example, grader: Grader | None = None) -> Repl
         return replace(reply, correct=False, score=None)
     if grader:
         correct, score = apply_grader(grader, reply.text or "", example)
-        return replace(reply, correct=correct, score=score, parsed=reply.parsed or correct)
+        return replace(reply, correct=correct, score=score)
     correct, score = judge(example, reply.answer)
     return replace(reply, correct=correct, score=score)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..storage import digest, locked, write_json
+from ..storage import digest, locked, mark_used, write_json
 
 if TYPE_CHECKING:
     from ..trainers.ranks import Ranks
@@ -57,6 +57,7 @@ class StageCache:
         with locked(done.with_suffix(".lock")):
             if _is_whole(done):
                 print(f"Reusing {done}", file=sys.stderr)
+                mark_used(done)
                 return done
             if done.exists():
                 print(f"{done} is damaged, and is made again", file=sys.stderr)

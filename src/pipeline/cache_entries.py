@@ -25,7 +25,7 @@ class Entry:
     holds: str
     precious: bool  # it was paid for, or may have been, or other files point to it
     size: int
-    days: float  # since it last changed
+    days: float  # since it was last used
 
 
 def entries(folder: Path) -> list[Entry]:
@@ -55,7 +55,7 @@ def _known(folder: Path) -> Iterator[tuple[Path, str, bool]]:
 
 
 def prune(folder: Path, names: Collection[str], days: float) -> list[Entry]:
-    """Remove the named entries or, without names, all that are neither precious nor changed within `days`."""
+    """Remove the named entries or, without names, all that are neither precious nor used within `days`."""
     present = entries(folder)
     if unknown := set(names) - {entry.name for entry in present}:
         raise InputError(f"The cache has no entry {min(unknown)}, and nothing was removed. `cotwise cache` lists them.")
@@ -77,7 +77,7 @@ def entry_table(title: str, listed: Collection[Entry]) -> Table:
         {
             "entry": entry.name,
             "MB": f"{entry.size / 1e6:,.1f}",
-            "days old": f"{entry.days:.0f}",
+            "days unused": f"{entry.days:.0f}",
             "holds": entry.holds,
             "pruned": "only when named" if entry.precious else "",
         }

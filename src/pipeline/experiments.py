@@ -18,7 +18,7 @@ from ..eval.build_report import report_chains, report_routing
 from ..eval.comparison import add_transfer_router, compare_routers
 from ..eval.report import Untuned
 from ..eval.student import summarise_student
-from ..eval.trials import grade_logged, grade_trials, run_trials, without_failed
+from ..eval.trials import grade_logged, grade_trials, run_trials, with_gaps_failed, without_failed
 from ..models.reference import ModelRef
 from ..routing.outcomes import Outcomes
 from .config import Config
@@ -37,9 +37,7 @@ def experiment_of(config: Config) -> Callable[[Config, Inputs, Job], Results]:
 
 def train(config: Config, inputs: Inputs, job: Job) -> Results:
     """Chains, a student, and its routers. Plain CAR is this with the rows' own rationales and the answer check."""
-    distilled = gather_chains(config, inputs, job)
-    distilled = replace(distilled, chains=apply_filters(distilled.chains, inputs.filters, job.filter_context(inputs)))
-    job.save_chains(distilled, inputs.modes[LONG])  # for a look while the student trains
+    distilled = distill(config, inputs, job)
     dataset = inputs.sft_dataset(config, distilled.splits, distilled.chains)
     model, history = job.finetune(inputs.student, dataset)
     results = evaluate(config, replace(inputs, model=model, splits=distilled.splits), job, distilled)
@@ -49,9 +47,7 @@ def train(config: Config, inputs: Inputs, job: Job) -> Results:
 
 
 def filter_chains(config: Config, inputs: Inputs, job: Job) -> Results:
-    distilled = gather_chains(config, inputs, job)
-    distilled = replace(distilled, chains=apply_filters(distilled.chains, inputs.filters, job.filter_context(inputs)))
-    job.save_chains(distilled, inputs.modes[LONG])
+    distilled = distill(config, inputs, job)
     return Results(report_chains(distilled.chains, distilled.topics), distilled.splits, distilled=distilled)
 
 
@@ -71,6 +67,13 @@ def evaluate(config: Config, inputs: Inputs, job: Job, distilled: Distilled | No
     if student and distilled and distilled.chains:
         report = report_chains(distilled.chains, distilled.topics, report)
     return Results(report, inputs.splits, trials, failed, comparison.router, inputs.model, distilled)
+
+
+def distill(config: Config, inputs: Inputs, job: Job) -> Distilled:
+    distilled = gather_chains(config, inputs, job)
+    distilled = replace(distilled, chains=apply_filters(distilled.chains, inputs.filters, job.filter_context(inputs)))
+    job.save_chains(distilled, inputs.modes[LONG])  # for a look while a student trains
+    return distilled
 
 
 def gather_chains(config: Config, inputs: Inputs, job: Job) -> Distilled:
@@ -104,7 +107,8 @@ def _trials(
     splits, served = inputs.splits, inputs.served_kinds(inputs.splits)
     plan = {split: (getattr(splits, split), [inputs.modes[name] for name in names]) for split, names in modes.items()}
     chat = source.chat() if source else None
-    trials, failed = without_failed(run_trials(job.mode_runner(source, inputs), plan, served, chat))
+    trials = run_trials(job.mode_runner(source, inputs), plan, served, chat)
+    trials, failed = without_failed(with_gaps_failed(trials))
     return grade_trials(trials, [*splits.train, *splits.calibration, *splits.test], served, inputs.grader), failed
 
 

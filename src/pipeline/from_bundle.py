@@ -1,13 +1,32 @@
 """`bundle=FOLDER`: the settings under which new questions are asked as that bundle asks them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from ..data.columns import Columns
 from ..data.modes import LONG, PROBE, SHORT
+from ..data.trials import Trial
 from ..errors import InputError
+from ..routing.policy import Router
 from ..routing.threshold_router import ThresholdRouter
-from ..serve.bundle import OwnRouter, bundle_folder, ladder_of, read_bundle
+from ..serve.bundle import OwnRouter, bundle_folder, ladder_of, loaded, needs_logprobs, read_bundle, read_router
 from ..settings import defaults_of
+
+
+@dataclass(frozen=True)
+class BundlesRouter:
+    """`router=bundle`: the method whose fit is a bundle's router as it is."""
+
+    folder: str
+    trust_code: bool
+    needs_calibration = False
+
+    @property
+    def reads_logprobs(self) -> bool:
+        return needs_logprobs(read_router(bundle_folder(self.folder)).router)
+
+    def fit(self, trials: Sequence[Trial], seed: int) -> Router:
+        return loaded(read_router(bundle_folder(self.folder)).router, self.trust_code)
 
 
 def with_bundles_settings(values: dict[str, Any]) -> dict[str, Any]:
@@ -23,17 +42,22 @@ def with_bundles_settings(values: dict[str, Any]) -> dict[str, Any]:
     elif not model["base_url"]:
         raise InputError(f"{folder} was fitted on a server. Say where that runs, with model.base_url=URL.")
     elif manifest.holds == "server":
-        model = model | manifest.server | {"name": model["name"] or manifest.model}
+        changed = {key: value for key, value in model.items() if value != defaults_of("model").get(key)}
+        model = model | manifest.server | {"name": manifest.model, "revision": manifest.revision} | changed
+    elif model["prefill"] is None and manifest.modes[SHORT].begin:
+        raise InputError(f"{folder} begins its short replies. Name the server with model=ollama, vllm or llama_cpp.")
     own = manifest.model_dump(mode="json", include={"prompts", "limits", "sampling", "seed"})
     values = values | own | {"model": model, "window": min(values["window"], manifest.limits.probe)}
+    if "window" in values["router"]:
+        values["router"] = values["router"] | {"window": min(values["router"]["window"], manifest.limits.probe)}
     if manifest.float32:
         values["trainer"] = values["trainer"] | {"precision": "32"}
     if values["prices"] == defaults_of("prices"):
         values["prices"] = manifest.prices.model_dump()
-    if Columns(**values["data"]["columns"]) == Columns():
-        values["data"] = values["data"] | {"columns": manifest.columns.model_dump()}
+    ignored = {field: None for field, name in manifest.columns if name is None and field != "answer"}
+    values["data"] = values["data"] | {"columns": values["data"]["columns"] | ignored}
     if values["modes"] == "auto" and not isinstance(router, OwnRouter) and not values["router"].get("ladder"):
-        reads_probe = isinstance(router, ThresholdRouter) and PROBE in router.reads
+        reads_probe = isinstance(router, ThresholdRouter) and router.scorer.needs == PROBE
         probe = [PROBE] if reads_probe or values["router"]["name"] == "signature" else []
         values["modes"] = list(dict.fromkeys((*probe, SHORT, *ladder_of(router), LONG)))
     return values

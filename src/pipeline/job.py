@@ -19,7 +19,6 @@ from ..generation.modes import ModeRunner
 from ..generation.server import ServerGenerator
 from ..generation.shared import SharedGenerator
 from ..models.reference import ModelRef, find_model, with_vision
-from ..routing.methods import ThresholdMethod
 from ..storage import STAGE_VERSIONS, digest
 from .cache import StageCache
 from .config import Config
@@ -103,7 +102,7 @@ class Job:
     def mode_runner(self, model: ModelRef | None, inputs: Inputs) -> ModeRunner:
         """Without a model, it is the one on the configured server."""
         config = self.config
-        routes = isinstance(inputs.router, ThresholdMethod) and not config.voters
+        routes = getattr(inputs.router, "reads_logprobs", False) and not config.voters
         generator = self._generator(model, "model", "replies", not model and (routes or PROBE in config.modes))
         return ModeRunner(generator, inputs.prompts, config.limits.short, config.sampling, config.seed)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from ..data.prices import NO_PRICES, Prices
 from ..data.served import served_system
 from ..data.settings import SPLITS
 from ..data.splits import Splits
@@ -64,15 +65,20 @@ def describe(results: Results, config: Config, inputs: Inputs, job: Job, run_id:
     report.notes = [*notes, *job.notes(), *report.notes]
     report.columns = splits.notes
     if report.overall and job.pace.tokens and not config.voters:
-        report.seconds = _seconds(report.overall.policies, job.pace, local=bool(results.model))
+        report.seconds = _seconds(report.overall.policies, job.pace, config.prices, local=bool(results.model))
     return report
 
 
-def _seconds(policies: Mapping[str, Policy], pace: Pace, local: bool) -> dict[str, float]:
-    """A server reads a prompt in next to no time. A local model does not."""
-    if local:
-        return {name: (policy.cost or 0) * pace.seconds / pace.cost for name, policy in policies.items()}
-    return {name: policy.tokens * pace.seconds / pace.tokens for name, policy in policies.items()}
+def _seconds(policies: Mapping[str, Policy], pace: Pace, prices: Prices, local: bool) -> dict[str, float]:
+    """A server reads a prompt in next to no time. A local model does not, and its cost tells how much it read."""
+    prompt_price = prices.in_generated_tokens(1)
+    if not (local and prompt_price):
+        return {name: policy.tokens * pace.seconds / pace.tokens for name, policy in policies.items()}
+    seconds = {}
+    for name, policy in policies.items():
+        computed = ((policy.cost or 0) - policy.tokens) / prompt_price
+        seconds[name] = (policy.tokens + NO_PRICES.in_generated_tokens(computed)) * pace.seconds / pace.cost
+    return seconds
 
 
 def _counts(results: Results, config: Config, inputs: Inputs) -> Counter[str]:
@@ -113,10 +119,11 @@ def _manifest(results: Results, config: Config, inputs: Inputs) -> Manifest:
     weights: Literal["model", "name"] = (
         "model" if config.trains or (inputs.bundle and inputs.bundle.holds == "model") else "name"
     )
+    origin = inputs.bundle if inputs.bundle and weights == "model" else None
     return Manifest(
         holds="adapter" if model.adapter else weights,
-        model=base.name,
-        revision=base.revision,
+        model=origin.model if origin else base.name,
+        revision=origin.revision if origin else base.revision,
         base=Base(fingerprint=model.fingerprint, contents=model.contents()) if model.revision else None,
         float32=inputs.precision(config) == "32-true",
         vision=model.vision,

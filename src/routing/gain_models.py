@@ -13,7 +13,7 @@ from ..data.trials import Trial
 from .climbs import Climbs, path_outcomes
 from .ladder import Asked, Evidence, Rung, Step
 from .outcomes import Outcomes
-from .scorers import Features, Logistic, ends_known, is_numeric
+from .scorers import Features, Logistic, is_numeric
 
 _STRENGTHS = (0.0, 0.003, 0.03, 0.3, 3.0)  # scikit-learn's C, on standardised features. At 0 it reads none
 _OF_A_KIND = 50  # the fewest replies that a second set of weights is fitted on
@@ -31,13 +31,17 @@ class FittedSteps(NamedTuple):
 
 
 def rungs_of(modes: Sequence[str], trials: Sequence[Trial]) -> list[Rung]:
-    """From cheap to dear. No router reads the prompt's length, so a system prompt moves no route by its size."""
+    """From cheap to dear.
+
+    The prompt's length is not read, so that a system prompt moves no route by its size. Nor is the end token's
+    log-probability, which Ollama and hosted services do not give.
+    """
     rungs = []
     for mode in sorted(modes, key=lambda mode: Outcomes.of(trials, mode).cost.mean()):
         replies = [trial.replies[mode] for trial in trials]
         kinds = Counter(map(is_numeric, replies))
         by_kind = not kinds[None] and min(kinds[True], kinds[False]) >= _OF_A_KIND
-        features = Features(with_end=ends_known(replies), with_prompt=False, by_kind=by_kind)
+        features = Features(with_end=False, with_prompt=False, by_kind=by_kind)
         rungs.append(Rung(mode=mode, features=features if all(r.logprobs is not None for r in replies) else None))
     return rungs
 

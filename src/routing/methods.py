@@ -69,6 +69,7 @@ class ThresholdMethod(BuiltInMethod):
     """The papers' routers, which read one reply's log-probabilities and choose between short and long."""
 
     needs: ClassVar[Literal["short", "probe"]] = "short"
+    reads_logprobs: ClassVar[bool] = True
 
     @abstractmethod
     def _fit_scorer(self, trials: Sequence[Trial], seed: int) -> Fit:

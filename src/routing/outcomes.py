@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Floats
 from ..data.modes import SHORT
-from ..data.trials import Reply, Trial, is_probe
+from ..data.trials import Reply, Trial, final_reply, is_probe
 from ..errors import InputError
 from .policy import Call, Router, run_policy, token_limits
 
@@ -41,14 +41,14 @@ class Outcomes(NamedTuple):
         """Each question is judged by its last reply, and pays for all of them."""
         rows = []
         for trial, path in zip(trials, paths, strict=True):
-            last_mode, last = next(reversed(path.items()))
+            last_mode, last = final_reply(path)
             tokens = probe_tokens = prompt_tokens = 0.0
             for mode, reply in path.items():
                 tokens += reply.tokens
                 prompt_tokens += nan if reply.prompt_tokens is None else reply.prompt_tokens
                 if is_probe(mode):
                     probe_tokens += reply.tokens
-            unparsed = not (last.parsed or last.cut_off)
+            unparsed = not (last.parsed or last.cut_off or last.correct)
             score = last.correct if last.score is None else last.score
             costs = (tokens, tokens - probe_tokens, trial.cost(path), prompt_tokens)
             rows.append((last.correct, *costs, last_mode != SHORT, unparsed, last.cut_off, score))

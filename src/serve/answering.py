@@ -9,7 +9,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from ..data.modes import Mode
-from ..data.trials import Reply
+from ..data.trials import Reply, final_reply
 from ..errors import InputError
 from ..generation.base import Request
 from ..generation.server import ServerGenerator, TooLong
@@ -41,11 +41,11 @@ class _Caller:
             yield index, reply
 
     def for_mode(self, mode: Mode, is_final: bool) -> "_Caller":
-        """A reply that the router reads is never cut, as that would change the route. Only a reasoned one is shown."""
+        """A direct answer that the router reads is not cut, as that would move the route. Only reasoning is shown."""
         unseen = replace(self, handle=StreamHandle(self.handle.gone))
-        if not is_final:
-            return replace(unseen, max_tokens=None)
-        return self if mode.reasons else unseen
+        if mode.reasons:
+            return self if is_final else unseen
+        return unseen if is_final else replace(unseen, max_tokens=None)
 
 
 class Answerer:
@@ -77,6 +77,9 @@ class Answerer:
             self.health.failed()
             logging.getLogger("uvicorn.error").error("%s", error, exc_info=not isinstance(error, InputError))
             return HTTPException(502 if self._is_upstream else 500, "Generation failed; the server's log says why.")
+        if final_reply(path)[1].finish_reason == "empty":
+            self.health.failed()
+            return HTTPException(502, "The upstream server sent no reply.")
         seconds = time.monotonic() - start
         self.metrics.answered(path, bool(forced), seconds)
         if self._log:

@@ -3,8 +3,8 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -15,7 +15,6 @@ from ..data.columns import Columns
 from ..data.modes import LONG, SHORT, Limits, Mode, Prompts, build_modes
 from ..data.prices import NO_PRICES, Prices
 from ..data.served import ServedKinds
-from ..data.trials import Trial
 from ..errors import InputError
 from ..generation.base import Sampling
 from ..generation.server_settings import REPLY_SETTINGS
@@ -110,17 +109,12 @@ class RouterFile(Settings):
     router: StoredRouter
 
 
-@dataclass(frozen=True)
-class BundlesRouter:
-    """`router=bundle`: the method whose fit is a bundle's router as it is."""
+def loaded(stored: StoredRouter, trust_code: bool) -> Router:
+    return stored.load(trust_code) if isinstance(stored, OwnRouter) else stored
 
-    folder: str
-    trust_code: bool
-    needs_calibration = False
 
-    def fit(self, trials: Sequence[Trial], seed: int) -> Router:
-        stored = read_router(bundle_folder(self.folder)).router
-        return stored.load(self.trust_code) if isinstance(stored, OwnRouter) else stored
+def needs_logprobs(stored: StoredRouter) -> bool:
+    return not isinstance(stored, OwnRouter) and stored.reads_logprobs
 
 
 def write_bundle(
@@ -137,8 +131,12 @@ def write_bundle(
         draft = Path(scratch) / "bundle"
         if source and manifest and manifest.holds == "model":
             shutil.copytree(source.name, draft, copy_function=shutil.copyfile)  # safetensors saves for its owner alone
+            if (draft / "bundle.json").exists():  # the weights are another bundle's, whose card has its own figures
+                (draft / "README.md").unlink(missing_ok=True)
         draft.mkdir(exist_ok=True)
         if source:
+            if source.adapter and not source.adapter_files():
+                raise InputError(f"{source.adapter} was removed during the run. Run the same command again.")
             for path in source.adapter_files():
                 shutil.copyfile(path, draft / path.name)
         if trained:
@@ -183,8 +181,9 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def ladder_of(router: StoredRouter) -> list[str]:
-    """The modes that it chooses among, from cheap to dear."""
-    return [rung.mode for rung in router.rungs] if isinstance(router, LadderRouter) else [SHORT, LONG]
+    """The modes that it chooses among, from short to long. Demonstrations can make a middle one the dearest."""
+    modes = [rung.mode for rung in router.rungs] if isinstance(router, LadderRouter) else [SHORT, LONG]
+    return sorted(modes, key=lambda mode: {SHORT: 0, LONG: 2}.get(mode, 1))
 
 
 def read_bundle(

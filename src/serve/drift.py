@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from pydantic import NonNegativeInt
 
-from ..data.trials import Reply
+from ..data.trials import Reply, final_reply
 from ..settings import Settings
 
 _COVERAGE = 0.999  # of each range. A server checks many windows, so 95% would cry wolf
@@ -14,7 +14,7 @@ Ending = tuple[str, bool]  # a question's last mode, and whether an answer could
 
 
 def ending_of(path: Mapping[str, Reply]) -> Ending:
-    mode, reply = list(path.items())[-1]
+    mode, reply = final_reply(path)
     return mode, reply.answer is not None
 
 

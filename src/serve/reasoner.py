@@ -14,7 +14,7 @@ from ..data.modes import LONG, SHORT, Mode
 from ..data.prompts import question_label
 from ..data.questions import Layout, read_examples
 from ..data.tables import Row, column_key
-from ..data.trials import Reply, is_probe
+from ..data.trials import Reply, final_reply, is_probe
 from ..data.truncation import ContextTruncator
 from ..errors import InputError
 from ..generation.base import Generator
@@ -28,7 +28,7 @@ from ..models.reference import context_window
 from ..routing.policy import Call, FixedMode, Router, may_discard, run_policy, token_limits
 from ..routing.scorers import perplexity
 from ..settings import explain
-from .bundle import Manifest, OwnRouter, bundle_folder, ladder_of, read_bundle
+from .bundle import Manifest, bundle_folder, ladder_of, loaded, needs_logprobs, read_bundle
 
 # Gives the generator for a mode's replies, and is told whether those are final: no router will read them.
 Generators = Callable[[Mode, bool], Generator]
@@ -83,7 +83,7 @@ class Reasoner:
         ollama, vllm or llama_cpp. A bundle whose router is a user's own class needs `trust_code`.
         """
         manifest, stored, source = read_bundle(bundle_folder(bundle), base_model, served=bool(base_url))
-        router = stored.load(trust_code) if isinstance(stored, OwnRouter) else stored
+        router = loaded(stored, trust_code)
         ladder = ladder_of(stored)
         modes = [manifest.modes[name] for name in dict.fromkeys((SHORT, LONG, *ladder))]
         truncator = ContextTruncator(modes, manifest.limits.prompt, manifest.limits.long)
@@ -107,14 +107,13 @@ class Reasoner:
                 "Add --upstream ollama, vllm or llama_cpp (upstream= in Python)."
             )
         try:
-            dialect = preset(upstream).reply_settings() if upstream else manifest.server
+            dialect = manifest.server | (preset(upstream).reply_settings() if upstream else {})
             settings = ServerSettings(base_url=base_url, max_retries=2, **dialect)
         except ValidationError as error:
             raise InputError(explain(error)) from None
         name = upstream_model or (manifest.model if manifest.holds == "server" else None)
         name = name or ServerGenerator("", settings, False).sole_model()
-        reads_logprobs = not isinstance(stored, OwnRouter) and stored.reads_logprobs
-        generator = ServerGenerator(name, settings, reads_logprobs)
+        generator = ServerGenerator(name, settings, needs_logprobs(stored))
         return cls(generator, manifest, router, ladder, truncator, (base_url, name))
 
     def answer(
@@ -190,7 +189,7 @@ class Reasoner:
         return run_policy(router, list(map(question_label, examples)), ask)
 
     def answer_from(self, example: Example, path: Mapping[str, Reply]) -> Answer:
-        first, (mode, final) = next(iter(path.values())), list(path.items())[-1]
+        first, (mode, final) = next(iter(path.values())), final_reply(path)
         tokens = sum(reply.tokens for reply in path.values())
         unsure = None if first.logprobs is None or first.failed else perplexity(first, first.end_logprob is not None)
         return Answer(

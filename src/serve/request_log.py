@@ -29,8 +29,7 @@ class RequestLog:
         row: dict[str, Any] = {"id": name, "time": datetime.now(UTC), "seconds": round(seconds, 3)}
         row |= {"route": " ".join(path), "forced": forced}
         if self._text:
-            row["question"] = [*example.own_messages, Message("user", example.question)]
-            row["choices"] = example.choices
+            row["question"] = [*example.own_messages, Message("user", example.question + example.option_lines)]
         hidden = () if self._text else ("text", "answer")
         for mode, reply in path.items():
             row[mode] = {field: value for field, value in reply.to_dict().items() if field not in hidden}
