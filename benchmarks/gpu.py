@@ -94,17 +94,13 @@ def time_peers(model: Any, requests: list[Request]) -> Iterator[dict[str, Any]]:
         yield {"peer": f"generate_batch ({finished / tokens:.0%} done)", "theirs": finished / seconds}
 
 
-def trial_rows(name: str, model: Any, questions: int, flash_attention: bool) -> Iterator[dict[str, Any]]:
-    requests, peers = trials(questions), []
+def trial_rows(name: str, model: Any, questions: int) -> Iterator[dict[str, Any]]:
+    requests = trials(questions)
     row = {"task": "Trials", "model": name} | time_cotwise(model, requests, GenerationSettings())
     torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan anew for each length, which slows the peers
     for peer in time_peers(model, requests):
-        peers.append(peer)
         yield row | peer
     torch.backends.cuda.enable_cudnn_sdp(True)
-    if flash_attention:
-        row |= time_cotwise(model, requests, GenerationSettings(flash_attention=True))
-        yield row | {"task": "Trials with FlashAttention"} | max(peers, key=lambda peer: peer["theirs"])
 
 
 def show(row: dict[str, Any]) -> None:
@@ -148,7 +144,6 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=512)
     parser.add_argument("--only", choices=["trials", "training"])
     parser.add_argument("--operators", action="store_true")
-    parser.add_argument("--flash-attention", action="store_true", help="also time generation.flash_attention=true")
     arguments = parser.parse_args()
     if arguments.operators:
         count_operators(arguments.questions)
@@ -161,7 +156,7 @@ def main() -> None:
     if arguments.only != "training":
         for name, shape in SHAPES.items():
             model = random_model(shape, torch.bfloat16)
-            for row in trial_rows(name, model, arguments.questions, arguments.flash_attention):
+            for row in trial_rows(name, model, arguments.questions):
                 show(row)
             del model
             release_memory()

@@ -6,7 +6,7 @@ python benchmarks/training_gpu.py --traces  # the memory of a step on one trace 
 The weights are random, in the shapes of Qwen2.5-0.5B and 7B, and so are the tokens, in the lengths of GSM8K's. A
 document is 1,000 more before a question. A step has 16 questions. The first epoch warms up and the second is timed.
 Tokens are counted as TRL gets them: two rows a question, without padding.
-cotwise runs with finetune.flash_attention=true and finetune.compile=true, and compiles within the first epoch.
+cotwise runs with finetune.compile=true, and compiles within the first epoch.
 """
 
 import argparse
@@ -76,7 +76,7 @@ def tokens_a_second(trees: list[Tree], ends: list[float]) -> float:
 
 def gpu_rows() -> Iterator[dict[str, Any]]:
     """All of cotwise's runs come first, as Liger changes transformers' Qwen2 for the rest of the process."""
-    settings = FinetuneSettings(batch_size=BATCH, flash_attention=True, compile=True)
+    settings = FinetuneSettings(batch_size=BATCH, compile=True)
     runs = []
     for shape, document, steps, micro_batches in WORKLOADS:
         model, trees = RandomModel(shape, None, ""), random_trees(BATCH * steps, document)
@@ -98,7 +98,7 @@ def gpu_rows() -> Iterator[dict[str, Any]]:
 
 def print_traces() -> None:
     """The peak of a whole step, less that of a step on a few tokens, which is the weights and the optimizer's state."""
-    settings = FinetuneSettings(flash_attention=True, checkpoint_activations=False, compile=False)
+    settings = FinetuneSettings(checkpoint_activations=False, compile=False)
     peaks = {}
     for tokens in (1, 4000, 16000):
         release_memory()

@@ -6,7 +6,7 @@ defaults:
 name: car_smollm2
 modes: [short, long, draft, tale, concise]
 router: {ladder: [short, long]}
-data: {max_train: 800, max_calibration: 120, max_test: 200}
+data: {max_train: 800, max_calibration: 100, max_test: 160}
 prompts: {extract: never}
 untuned: 0
 optimizer: {lr: 3.0e-4}

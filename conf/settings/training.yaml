@@ -9,7 +9,7 @@ finetune:
   micro_batch_tokens: null # Most tokens in a forward pass: by default 512 on a CPU, and what fits on a GPU. A question is never split
   share_prefix: true # False forces plain rows
   checkpoint_activations: auto # Less memory for more arithmetic. `auto`: only in a forward pass that would not fit
-  flash_attention: false # PyTorch's flash attention over the packed questions, in 16 bits on an Ampere or newer GPU
+  flash_attention: true # PyTorch's flash attention over the packed questions, in 16 bits on an Ampere or newer GPU
   compile: auto # Compile the layers, where flash attention runs. `auto`: where the run is long enough to gain
   checkpoint_seconds: 300 # Between checkpoints
 
