@@ -254,7 +254,12 @@ def test_a_router_that_was_not_chosen_is_left_out_where_a_test_reply_lacks_what_
             replace(t, replies=t.replies | {"short": replace(t.replies["short"], end_logprob=-0.5)}) for t in trials
         ]
 
-    trials = [*with_field(CALIBRATION), *with_field(TEST[1:]), TEST[0]]
+    lacking = TEST[0]
+    if left_out == "gain":
+        lacking = replace(
+            lacking, replies=lacking.replies | {"short": replace(lacking.replies["short"], logprobs=None)}
+        )
+    trials = [*with_field(CALIBRATION), *with_field(TEST[1:]), lacking]
     comparison = compare_routers(trials, None, 50, False, 0)
     assert left_out not in comparison.routed
     assert "signature" in comparison.routed

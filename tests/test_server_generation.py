@@ -192,7 +192,7 @@ def test_a_prompt_that_is_too_long_for_the_server_can_be_left_out(run, remote, t
     ) as server:
         with pytest.raises(InputError, match=r"limits\.prompt to leave out the longest"):
             run(*remote, f"model.base_url={server.url}")
-        counts = report_of(run(*remote, f"model.base_url={server.url}", "limits.prompt=700"))["counts"]
+        counts = report_of(run(*remote, f"model.base_url={server.url}", "limits.prompt=240"))["counts"]
     assert counts["calibration rows"] + counts["test rows"] == 20
 
 
@@ -203,7 +203,7 @@ def test_a_closed_model_compares_its_modes_and_takes_the_vote_of_open_ones(run, 
         paid = len(server.seen)
         own = run(*remote, "model.base_url=null", f"model.name={llama}", "prompts=car", "modes=[probe,short,long]")
         voted = run("+experiment=dynamic_cot_transfer", *remote, "prompts=car", f"voters=[{llama},{own}]")
-    assert set(plain["overall"]["policies"]) == {"short", "long", "random", "oracle"}
+    assert set(plain["overall"]["policies"]) == {"short", "long", "random", "oracle", "gain"}
     transfer = report_of(voted)["overall"]["policies"]["transfer"]
     assert transfer["tokens"] - transfer["tokens_without_probe"] == pytest.approx(2 * 6, abs=1)
     assert len(server.seen) == paid
