@@ -21,7 +21,7 @@ _NAME = "cotwise_packed"
 _flash_kernel = torch.ops.aten._flash_attention_forward
 # Keys are gathered to attend for several sequences in one call: up to so many bytes for a call, and for one sequence.
 # On a CPU, a call of its own costs a sequence less than a copy of that size.
-_GATHERED_BYTES = {"cpu": (1 << 21, 1 << 15)}
+_GATHERED_BYTES = {"cpu": (1 << 21, 1 << 19)}
 _GATHERED_BYTES_ELSEWHERE = (1 << 28, 1 << 26)
 
 
@@ -47,7 +47,9 @@ class _Group:
     queries: slice
     slots: Tensor | slice
     mask: Tensor | None
-    value_rows: Tensor | None = None  # for one token on a CPU: each query head's, among all heads' slots
+    # To decode on a CPU, the slots among those of all heads: for each key-value head, and for each query head.
+    key_rows: Tensor | None = None
+    value_rows: Tensor | None = None
 
 
 class GroupedAttention:
@@ -83,7 +85,9 @@ class GroupedAttention:
         keys, values, outputs = keys[:, None], values[:, None], []
         for group in self._groups[window]:
             if group.value_rows is not None:
-                outputs.append(self._attend_alone(query[:, :, group.queries], keys, values, group, scale or size**-0.5))
+                outputs.append(
+                    self._decode_on_cpu(query[:, :, group.queries], keys, values, group, scale or size**-0.5)
+                )
                 continue
             parts = [query[:, :, group.queries], keys[:, :, group.slots], values[:, :, group.slots]]
             if group.rows > 1:
@@ -93,18 +97,22 @@ class GroupedAttention:
         output = torch.cat(outputs, 2).view(kv_heads, -1, repeats, size).transpose(0, 1).flatten(1, 2)
         return output[self._padding[1]] if self._padding else output
 
-    def _attend_alone(self, query: Tensor, keys: Tensor, values: Tensor, group: _Group, scale: float) -> Tensor:
-        """For one token, a CPU's fused kernel takes up to four times as long as a product and a weighted sum."""
+    def _decode_on_cpu(self, query: Tensor, keys: Tensor, values: Tensor, group: _Group, scale: float) -> Tensor:
+        """For one token a sequence, the fused kernel takes up to four times as long as a product and a weighted sum."""
         assert group.value_rows is not None
-        keys = keys[:, :, group.slots]
+        assert group.key_rows is not None
+        keys = keys[:, 0, group.slots] if group.rows == 1 else keys.flatten(0, 2).index_select(0, group.key_rows)
         if keys.dtype != torch.float32:  # a new tensor for each call would cost more in page faults than the rest
             if len(self._scratch) < keys.numel():
                 self._scratch = torch.empty(2 * keys.numel())
             keys = self._scratch[: keys.numel()].view(keys.shape).copy_(keys)
-        weights = (query.float() @ keys.mT).mul_(scale).softmax(-1).to(values.dtype).view(group.value_rows.shape)
-        return embedding_bag(group.value_rows, values.flatten(0, 2), mode="sum", per_sample_weights=weights).view_as(
-            query
-        )
+        shape = (len(query), group.rows, -1, query.shape[-1])
+        scores = (query.float().view(shape) @ keys.view(shape).mT).mul_(scale)
+        if group.mask is not None:
+            scores += group.mask
+        weights = scores.softmax(-1).to(values.dtype).view(group.value_rows.shape)
+        output = embedding_bag(group.value_rows, values.flatten(0, 2), mode="sum", per_sample_weights=weights)
+        return output.view(query.shape)
 
     def _pad_queries(self) -> tuple[Tensor, Tensor] | None:
         """Indices that repeat each span's last query up to its group's width, and indices that undo that."""
@@ -121,30 +129,30 @@ class GroupedAttention:
         return to_device(pad, self._device), to_device(unpad, self._device)
 
     def _plan(self, repeats: int, window: int | None, keys: Tensor) -> Iterator[_Group]:
-        end = 0
-        heads = (torch.arange(len(keys), dtype=torch.int32) * keys.shape[1]).repeat_interleave(repeats)[:, None]
+        end, heads = 0, torch.arange(len(keys), dtype=torch.int32)[:, None, None] * keys.shape[1]
         for spans in self._members:
             if window:
                 spans = [_within(span, window) for span in spans]
             width, longest = max(span.count for span in spans), max(span.length for span in spans)
             queries = slice(end, end + len(spans) * width * repeats)
             end = queries.stop
-            slots: Tensor | slice = slice(spans[0].start, spans[0].start + longest)
-            if len(spans) == 1 and width == 1:
-                own = torch.arange(spans[0].start, spans[0].start + longest, dtype=torch.int32)
-                yield _Group(1, queries, slots, None, heads + own if self._device.type == "cpu" else None)
-                continue
+            group = _Group(len(spans), queries, slice(spans[0].start, spans[0].start + longest), None)
             count, length, start = to_device(spans, self._device).T[:, :, None]
             columns = torch.arange(longest, device=self._device)
+            slots = start + columns.minimum(length - 1)
             if len(spans) > 1:
-                slots = (start + columns.minimum(length - 1)).flatten()
-            offsets = torch.arange(width * repeats, device=self._device) // repeats
-            own_column = (length - count + offsets).minimum(length - 1)[:, :, None]
-            hidden = columns > own_column
-            if window:
-                hidden |= columns <= own_column - window
-            mask = torch.zeros_like(hidden, dtype=keys.dtype).masked_fill_(hidden, -torch.inf)
-            yield _Group(len(spans), queries, slots, mask[None])
+                group.slots = slots.flatten()
+            if len(spans) > 1 or width > 1:
+                offsets = torch.arange(width * repeats, device=self._device) // repeats
+                own_column = (length - count + offsets).minimum(length - 1)[:, :, None]
+                hidden = columns > own_column
+                if window:
+                    hidden |= columns <= own_column - window
+                group.mask = torch.zeros_like(hidden, dtype=keys.dtype).masked_fill_(hidden, -torch.inf)[None]
+            if width == 1 and self._device.type == "cpu":
+                rows = (heads + slots.int()).flatten(0, 1)
+                group.key_rows, group.value_rows = rows.flatten(), rows.repeat_interleave(repeats, 0)
+            yield group
 
 
 def _within(span: Span, window: int) -> Span:

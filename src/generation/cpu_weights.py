@@ -27,7 +27,7 @@ def compute_in_float32(model: Any) -> None:
 
 def pack_for_onednn(model: Any) -> None:
     """Otherwise oneDNN lays the weights out for every token, which costs most in small batches."""
-    for module in model.get_decoder().modules():
+    for module in (*model.get_decoder().modules(), model.get_output_embeddings()):
         if type(module) is torch.nn.Linear:
             _replace(module, _onednn_product(module), module.weight.dtype)
     for parameter in model.parameters():

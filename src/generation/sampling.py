@@ -18,7 +18,11 @@ def next_tokens(logits: Tensor, sequences: list[Sequence], meanwhile: Callable[[
 
     This is a step's only wait for the device, and `meanwhile` runs just before it.
     """
-    chosen = logits.argmax(1)
+    if logits.device.type == "cpu":  # there NumPy's argmax takes an eighth of the time
+        logits = logits.float()
+        chosen = torch.from_numpy(logits.numpy().argmax(1))
+    else:
+        chosen = logits.argmax(1)
     sampled = [row for row, sequence in enumerate(sequences) if sequence.rng]
     limited = [row for row in sampled if sequences[row].request.sampling.top_k]
     unlimited = [row for row in sampled if not sequences[row].request.sampling.top_k]
