@@ -150,7 +150,8 @@ class ContinuousBatch(Batch):
             self._runner.grow_cache(max(cache.capacity, self.budget.slots) + lacking)
         elif cache.free < slots and cache.capacity < self.budget.slots:
             # A small job takes a small part. The old cache lives until it is copied, so there is one step up.
-            first = self.budget.slots // 16
+            queued = sum(map(self._wanted_slots, islice(self.waiting, self.budget.rows)))
+            first = min(self.budget.slots, max(self.budget.slots // 16, 2 * queued))
             self._runner.grow_cache(first if cache.capacity == 0 and slots <= first else self.budget.slots)
         slack = cache.capacity // 10  # keeps holes large, so that the cache is seldom compacted
         while cache.free < slots + slack:
