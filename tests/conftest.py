@@ -9,6 +9,7 @@ from unittest.mock import patch
 import hypothesis
 import pytest
 import torch
+from PIL import Image
 from tiny import questions, save_encoder, save_model, write_jsonl
 
 from cotwise.cli import main
@@ -50,6 +51,16 @@ def _quick_collections():
     """A run collects garbage before each model is loaded. Walking the libraries' objects would take half its time."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _blank_plots(request):
+    """Every run builds its plots, but only the tests of reports pay for rendering them."""
+    if request.module.__name__ == "test_reports":
+        yield
+        return
+    with patch("matplotlib.figure.Figure.savefig", lambda _, file, **__: Image.new("RGB", (1, 1)).save(file, "PNG")):
+        yield
 
 
 @pytest.fixture

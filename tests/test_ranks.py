@@ -96,7 +96,7 @@ def test_sigterm_saves_a_sharded_run_and_any_number_of_ranks_continues(run, smal
         start = saved_step()
         with subprocess.Popen(words, cwd=tmp_path) as process:
             while process.poll() is None and saved_step() <= start + 2:
-                time.sleep(0.05)
+                time.sleep(0.1)
             process.terminate()
             assert process.wait(120) == 143
     assert 4 < saved_step() < 60
