@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from ..arrays import Floats
 from ..data.chains import Chain
@@ -67,7 +67,7 @@ def score(chains: Sequence[Chain], coefficients: Floats, settings: RankSettings)
     signals = {"coefficient": coefficients} | measure(chains)
     centred = features(chains, signals)
     total = sum(weight * centred[name] for name, weight in settings.weights)
-    return np.where([bool(chain.fault) for chain in chains], 0, expit(total)), signals
+    return np.where([bool(chain.fault) for chain in chains], 0, scipy.special.expit(total)), signals
 
 
 def with_scores(chains: Sequence[Chain], coefficients: Floats, settings: RankSettings) -> list[Chain]:

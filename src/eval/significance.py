@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import bdtr, ndtri
+import scipy
 
 from ..arrays import Floats, group_numbers
 from .report import Finding
 
 ALPHA = 0.05
-Z = float(ndtri(1 - ALPHA / 2))
+Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 _RESAMPLES = 2000
 
 
@@ -39,7 +40,7 @@ def z_test(short_accuracy: float, long_accuracy: float, n: int) -> ZTest:
 
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided p, from the counts of questions that just one policy gets right."""
-    return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
+    return min(1.0, 2 * float(scipy.special.bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

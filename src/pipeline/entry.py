@@ -1,5 +1,6 @@
 """Hydra's side of `cotwise train` and `cotwise eval`. Imports here are light, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,7 @@ _SWEPT_ONCE = ("trainer.devices", "trainer.num_nodes", "trainer")
 def main(training: bool) -> None:
     # Large tensors on huge pages: attention over a long cache is 1.6 times faster on a CPU. Linux only.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    gc.set_threshold(100_000)  # imports make many objects and no garbage, and collecting delays the first error
     os.environ["HYDRA_FULL_ERROR"] = "1"  # hand errors to us
     sys.argv[1:] = _flags_first(["dry_run=true" if word == "--dry-run" else word for word in sys.argv[1:]])
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import expit
 
 from ..arrays import Floats
 from ..data.trials import Reply
@@ -97,7 +97,7 @@ class Logistic(Settings):
     bias: float
 
     def probability(self, features: Floats) -> Floats:
-        return np.asarray(expit((features * self.weights).sum(1) + self.bias))
+        return np.asarray(scipy.special.expit((features * self.weights).sum(1) + self.bias))
 
 
 class GainScorer(Settings):
