@@ -36,6 +36,7 @@ _FLAGS_WITH_VALUES = {
     "--package",
     "-p",
 }
+_USUAL_GC_THRESHOLDS = gc.get_threshold()
 _SWEPT_ONCE = ("trainer.devices", "trainer.num_nodes", "trainer")
 
 
@@ -136,6 +137,7 @@ def _run(cfg: DictConfig, training: bool) -> None:
 
     from .run import run_experiment
 
+    gc.set_threshold(*_USUAL_GC_THRESHOLDS)
     with explained():
         run = run_experiment(config, in_sweep=state.mode == RunMode.MULTIRUN)
     if run and state.mode == RunMode.MULTIRUN:
