@@ -1,174 +1,103 @@
-"""Does the score tell right chains from wrong ones, without seeing a gold answer?
+"""Does the score tell sound chains from the others, without seeing a gold answer?
 
-python benchmarks/chain_scores.py ../shared/data development   # fits the weights on half of GSM8K's questions
-python benchmarks/chain_scores.py ../shared/data test          # the other half, with the weights of conf/
-python benchmarks/chain_scores.py ../shared/data mistakes      # BIG-Bench Mistake
-python benchmarks/chain_scores.py ../shared/data inflation     # are chains that CSBert trained on favoured?
+python benchmarks/chain_scores.py DATA development   # fits the weights on half of GSM8K's questions
+python benchmarks/chain_scores.py DATA test          # the other half, with the weights of conf/
+python benchmarks/chain_scores.py DATA mistakes      # BIG-Bench Mistake: right answers by wrong steps
+python benchmarks/chain_scores.py DATA steps         # ProcessBench: the same
+python benchmarks/chain_scores.py DATA models judge.name=HuggingFaceTB/SmolLM2-1.7B-Instruct   # on a sample of those
 """
 
 import argparse
-import random
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from labelled_chains import alone, gsm8k, mistakes, processbench, table
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 
-from cotwise.data.chains import Chain, Triple
-from cotwise.data.example import Example
-from cotwise.data.splits import group_split
-from cotwise.data_prep.release import Release, parse, read
-from cotwise.distill.checking import check_answers
-from cotwise.distill.context import Compute
-from cotwise.distill.csbert import Coefficients, score_chains
-from cotwise.distill.rank import features, score
-from cotwise.distill.reading import read_chain
+from cotwise.data.chains import Chain
+from cotwise.distill.checking import WRONG
+from cotwise.distill.csbert import score_chains
+from cotwise.distill.scorers import judge, likelihood
+from cotwise.distill.scores import features, with_scores
 from cotwise.distill.signals import measure
-from cotwise.models.csbert import coefficients, load_encoder
-from cotwise.models.hardware import pick_precision
 from cotwise.models.reference import find_model
 from cotwise.pipeline.cache import StageCache
 from cotwise.pipeline.entry import configure
+from cotwise.pipeline.inputs import read_inputs
+from cotwise.pipeline.job import Job
+from cotwise.trainers.ranks import launch
 
-SOLVERS = ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification")
-TASKS = ("multistep_arithmetic", "logical_deduction", "tracking_shuffled_objects", "word_sorting")
-Labelled = tuple[list[Chain], Any, Any]  # chains without gold answers, which are right, and their solvers or tasks
-
-
-def gsm8k(root: Path, half: str) -> Labelled:
-    """Without calculator notes, and in an order that hides the solver."""
-    records = parse(read(Release(root, "gsm8k").path("example_model_solutions.jsonl")))
-    halves = group_split(records, len(records) / 2, lambda record: record["question"], "halves")
-    chains, right, solvers = [], [], []
-    for number, record in enumerate(halves[half == "test"]):
-        example = Example(str(number), record["question"], kind="number")
-        for sample, solver in enumerate(random.Random(number).sample(SOLVERS, 4)):
-            chains.append(read_chain(example, re.sub(r"<<.*?>>", "", record[solver]["solution"]), sample))
-            right.append(record[solver]["is_correct"])
-            solvers.append(solver)
-    return chains, np.array(right), np.array(solvers)
+RANK = configure().rank
+SAMPLE = 60  # of the sound chains, and of the others
 
 
-def mistakes(root: Path) -> Labelled:
-    """The chains that reach the right answer; `right` says that people found no mistake on the way."""
-    chains, right, tasks = [], [], []
-    for task in TASKS:
-        for number, record in enumerate(parse(read(Release(root, "bigbench_mistake").path(f"{task}.jsonl")))):
-            if (record["answer"] or "").strip() == record["target"]:
-                question, _, options = record["input"].partition("\nOptions:\n")
-                choices = tuple(option[4:] for option in options.splitlines())
-                kind: Any = "choice" if choices else "number" if "arithmetic" in task else "text"
-                example = Example(str(number), question, kind=kind, choices=choices, benchmark=task)
-                chains.append(read_chain(example, "\n".join(record["steps"]), 0))
-                right.append(record["mistake_index"] is None)
-                tasks.append(task)
-    return chains, np.array(right), np.array(tasks)
+def score(chains: Sequence[Chain], signals: dict[str, Any], reasons: Sequence[str | None] | None = None) -> Any:
+    """With the answer check's `reasons`, the weights are refitted."""
+    scored = with_scores(chains, signals, reasons or [None] * len(chains), RANK, 0)
+    return np.array([chain.score for chain in scored])
 
 
-def alone(chains: Sequence[Chain]) -> list[Chain]:
-    """Each chain as its question's only one. Folds still go by the question's text."""
-    return [replace(chain, example=replace(chain.example, id=f"{chain.id}/{chain.sample}")) for chain in chains]
-
-
-def csbert(chains: Sequence[Chain], *overrides: str) -> Coefficients:
-    config = configure("+experiment=eccot_filter", "trainer.enable_progress_bar=false", *overrides)
-    device = torch.device("cpu")
-    compute = Compute(StageCache(config.cache_dir), device, pick_precision(device), progress=False)
-    return score_chains(
-        chains, check_answers(chains), find_model(config.csbert.encoder), config.csbert, compute, config.seed
-    )
-
-
-def auroc(scores: Any, right: Any, parts: Any) -> float:
-    """The share of (right, wrong) pairs of one part that are in the right order."""
-    pairs = {part: right[parts == part].sum() * (~right[parts == part]).sum() for part in set(parts)}
-    hits = (n * roc_auc_score(right[parts == part], scores[parts == part]) for part, n in pairs.items() if n)
-    return float(sum(hits) / sum(pairs.values()))
-
-
-def table(labelled: Labelled, scores: dict[str, tuple[Any, str | None]], within: str) -> None:
-    """Each score, with the name of the one that it has to beat. Intervals resample questions."""
-    chains, right, parts = labelled
-    _, unit = np.unique([str(chain.key) for chain in chains], return_inverse=True)
-    members, rng = [np.flatnonzero(unit == one) for one in range(unit.max() + 1)], np.random.default_rng(0)
-    draws = [np.arange(len(right))]
-    draws += [np.concatenate([members[i] for i in rng.integers(len(members), size=len(members))]) for _ in range(400)]
-    print(f"{len(right)} chains, {right.sum()} right, {sum(bool(c.fault) for c in chains)} unreadable")
-    print(f"| Score | Overall | Against | Within {within} | Against |\n|---|---|---|---|---|")
-    found = {
-        name: [np.array([auroc(values[rows], right[rows], by[rows]) for rows in draws]) for by in (0 * unit, parts)]
-        for name, (values, _) in scores.items()
-    }
-
-    def cell(values: Any, form: str) -> str:
-        low, high = np.quantile(values[1:], [0.025, 0.975])
-        return f"{values[0]:{form}} [{low:{form}}, {high:{form}}]"
-
-    for name, (_, rival) in scores.items():
-        cells = [
-            (cell(v, ".3f"), cell(v - found[rival][i], "+.3f") if rival else "") for i, v in enumerate(found[name])
-        ]
-        print(f"| {name} | {' | '.join(text for pair in cells for text in pair)} |", flush=True)
-
-
-def single_scores(chains: list[Chain]) -> dict[str, tuple[Any, str | None]]:
-    trained, untrained = csbert(chains).chains, csbert(chains, "csbert.epochs=0").chains
-    return {
-        "shorter is better": (np.array([-len(chain.text) for chain in chains]), None),
-        "coefficient, untrained": (np.nan_to_num(untrained, nan=-1), "shorter is better"),
-        "coefficient, one chain": (np.nan_to_num(trained, nan=-1), "shorter is better"),
-        "combined, one chain": (score(chains, trained, configure().rank)[0], "shorter is better"),
-    }
+def each_signal(signals: dict[str, Any]) -> dict[str, Any]:
+    """Those that vary, turned the way of their weights."""
+    turned = {name: values * (-1 if RANK.weights[name] < 0 else 1) for name, values in features(signals).items()}
+    return {name: values for name, values in turned.items() if values.any()}
 
 
 def fit_weights(chains: list[Chain], right: Any) -> None:
     """One logistic regression over both settings: four chains a question, and each alone."""
-    columns = [features(c, {"coefficient": csbert(c).chains} | measure(c)) for c in (chains, alone(chains))]
+    columns = [features(measure(part)) for part in (chains, alone(chains))]
     whole = np.tile([not chain.fault for chain in chains], 2)
     rows = np.vstack([np.column_stack(list(one.values())) for one in columns])
     model = LogisticRegression().fit(rows[whole], np.tile(right, 2)[whole])
     print("\n".join(f"{name}: {weight:.2f}" for name, weight in zip(columns[0], model.coef_[0], strict=True)))
 
 
-def inflation(chains: list[Chain]) -> None:
-    """Each fold's encoder scores the true triples of both folds."""
-    found = csbert(chains)
-    true = [chain for chain, reason in zip(chains, check_answers(chains), strict=True) if not reason]
-    scored_by = {chain.key: folder for chain, folder in zip(chains, found.encoders, strict=True) if folder}
-    for fold, folder in enumerate(dict.fromkeys(scored_by.values())):
-        values = coefficients(load_encoder(folder, torch.device("cpu")), list(map(Triple.of, true)))[0].numpy()
-        seen = np.array([scored_by[chain.key] != folder for chain in true])
-        print(
-            f"Encoder {fold}: {values[seen].mean():.3f} on chains that it trained on, {values[~seen].mean():.3f} on "
-            f"others (sd {values[~seen].std():.3f}); AUROC for having been trained on {roc_auc_score(seen, values):.3f}"
-        )
+def model_signals(chains: list[Chain], reasons: list[str | None], sample: Any, settings: list[str]) -> dict[str, Any]:
+    config = configure("+experiment=eccot", "model=smollm2_135m", "data=toy", "distill.method=vanilla", *settings)
+    job = Job(config, StageCache(config.cache_dir, launch(config.trainer)))
+    context, encoder = job.filter_context(read_inputs(config)), find_model(config.csbert.encoder)
+    signals = {"coefficient": score_chains(chains, reasons, encoder, config.csbert, job.compute, 0).chains}
+    for scorer in (likelihood, judge):
+        signals[scorer.__name__] = np.full(len(chains), np.nan)
+        signals[scorer.__name__][sample] = scorer([chains[index] for index in sample], context)
+    return signals
+
+
+def wrong_steps(root: Path, settings: list[str] | None) -> None:
+    """The weights are refitted on which final answers are right, and never see the labels of steps."""
+    chains, right, sound = processbench(root)
+    signals, reasons = measure(chains), [None if one else WRONG for one in right]
+    rows = np.flatnonzero(right & [not chain.fault for chain in chains])
+    scores = {"score, weights of conf/": score(chains, signals), "score, refitted": score(chains, signals, reasons)}
+    false = signals["false_arithmetic"][rows] > 0
+    print(f"False arithmetic in {false[sound[rows]].sum()} sound chains, and in {false[~sound[rows]].sum()} others")
+    if settings is not None:
+        order = np.random.default_rng(0).permutation(rows)
+        rows = np.r_[order[sound[order]][:SAMPLE], order[~sound[order]][:SAMPLE]]
+        signals |= model_signals(chains, reasons, rows, settings)
+        scores["score, refitted, with the judge"] = score(chains, signals, reasons)
+    scores = {name: values[rows] for name, values in (each_signal(signals) | scores).items()}
+    table(([chains[row] for row in rows], sound[rows], np.zeros(len(rows))), scores, "length")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path)
-    parser.add_argument("part", choices=["development", "test", "mistakes", "inflation"])
+    parser.add_argument("part", choices=["development", "test", "mistakes", "steps", "models"])
+    parser.add_argument("settings", nargs="*")
     arguments = parser.parse_args()
-    if arguments.part == "mistakes":
-        labelled = mistakes(arguments.root)
-        return table(labelled, single_scores(labelled[0]), "task")
-    labelled = chains, right, _ = gsm8k(arguments.root, arguments.part)
-    if arguments.part == "inflation":
-        return inflation(chains)
+    if arguments.part in ("steps", "models"):
+        return wrong_steps(arguments.root, arguments.settings if arguments.part == "models" else None)
+    labelled = mistakes(arguments.root) if arguments.part == "mistakes" else gsm8k(arguments.root, arguments.part)
+    chains, right, _ = labelled
     if arguments.part == "development":
         fit_weights(chains, right)
-    trained = csbert(chains).chains
-    together = {
-        "agreement": (np.nan_to_num(measure(chains)["agreement"]), None),
-        "coefficient, four chains": (np.nan_to_num(trained, nan=-1), "agreement"),
-        "combined, four chains": (score(chains, trained, configure().rank)[0], "agreement"),
-    }
-    return table(labelled, together | single_scores(alone(chains)), "solver")
+    signals, single = measure(chains), alone(chains)
+    scores = {name: values for name, values in each_signal(signals).items() if name in ("length", "agreement")}
+    scores |= {"score, one chain a question": score(single, measure(single)), "score": score(chains, signals)}
+    return table(labelled, scores, "length")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def gsm8k_trees(root: str, source: ModelRef, documents: bool, size: int) -> list
             filler = " ".join(other.question for other in pool[size + 40 * row :][:40])
             examples[row] = replace(example, context=chat.text(chat.reply(filler)[:1000]))
     modes = config.all_modes
-    return encode(map(SFTExample.of, examples), chat, modes["short"], modes["long"], 4096, Counter())
+    return encode(map(SFTExample.of, examples), chat, modes, 4096, Counter())
 
 
 def now() -> float:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 # Raise a stage's version when its code would give another result.
-STAGE_VERSIONS = {"finetune": 2, "topics": 2, "csbert": 1}
+STAGE_VERSIONS = {"finetune": 2, "topics": 2, "csbert": 1, "likelihood": 1}
 
 
 class Cache(Protocol):

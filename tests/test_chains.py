@@ -14,11 +14,14 @@ from cotwise.data.example import Example
 from cotwise.data.trials import Reply
 from cotwise.distill.arithmetic import equations
 from cotwise.distill.checking import check_answers
+from cotwise.distill.choosing import Random
 from cotwise.distill.collect import given_chains
 from cotwise.distill.context import FilterContext
-from cotwise.distill.filters import RandomShare, apply_filters, curate, most_confident
-from cotwise.distill.rank import cut_chains, cut_steps, score, with_scores
+from cotwise.distill.cuts import cut_chains, cut_steps
+from cotwise.distill.filters import apply_filters, curate, most_confident
 from cotwise.distill.reading import read_chain
+from cotwise.distill.scores import with_scores
+from cotwise.distill.signals import measure
 from cotwise.distill.teacher import Teacher
 from cotwise.distill.triples import contrasts
 from cotwise.errors import InputError
@@ -36,6 +39,10 @@ def chains(example, *texts):
     return [read_chain(example, text, sample) for sample, text in enumerate(texts)]
 
 
+def scores(found):
+    return np.array([c.score for c in with_scores(found, measure(found), check_answers(found), CONFIG.rank, 0)])
+
+
 def test_steps_are_lines_and_sentences():
     text = "1. Mr. Lee pays $2.50. Then he leaves.\n\n2. Done"
     assert split_steps(text) == ["1. Mr. Lee pays $2.50.", "Then he leaves.", "2. Done"]
@@ -44,7 +51,7 @@ def test_steps_are_lines_and_sentences():
 @given(st.text("0123456789+-*/().=% xe,\n", max_size=60))
 def test_no_text_breaks_the_reader_or_the_score(text):
     found = chains(BARE, text, f"{text}\nAnswer: 3")
-    assert np.isfinite(score(found, np.array([0.1, 0.2]), CONFIG.rank)[0]).all()
+    assert np.isfinite(scores(found)).all()
 
 
 def test_palms_chains_are_read_as_their_release_counts_them(real_data):
@@ -58,7 +65,7 @@ PALM = ("+data.sets.commonsenseqa.options.all_chains=true", "distill.method=answ
 
 def test_a_right_answer_by_false_steps_scores_lowest():
     found = chains(SUM, "3 + 4 = 7\nAnswer: 7", "3 * 4 = 7\nAnswer: 7", "4 + 3 = 7\nAnswer: 7")
-    assert score(found, np.zeros(3), CONFIG.rank)[0].argmin() == 1
+    assert scores(found).argmin() == 1
 
 
 def pool(size, benchmark=""):
@@ -69,7 +76,7 @@ def pool(size, benchmark=""):
 
 def cut(found, values, steps=(), **changes):
     settings = CONFIG.rank.model_copy(update={"score": "coefficient"} | changes)
-    scored = with_scores(found, np.array(values), settings)
+    scored = with_scores(found, {"coefficient": np.array(values, float)}, check_answers(found), settings, 0)
     return cut_steps(scored, steps, settings) if steps else cut_chains(scored, settings)
 
 
@@ -82,7 +89,7 @@ def test_the_cut_keeps_the_best_share_and_random_as_many(values, keep):
     found = pool(len(values))
     best = [values[int(chain.id)] for chain in kept(cut(found, values, keep=keep))]
     assert sorted(best) == sorted(values)[len(values) - -(-round(keep * 10) * len(values) // 10) :]
-    assert len(kept(RandomShare(keep=keep)(found, FilterContext()))) == len(best)
+    assert len(kept(Random(rank=CONFIG.rank.model_copy(update={"keep": keep}))(found, FilterContext()))) == len(best)
 
 
 def test_each_set_is_cut_apart_and_both_tails_can_be():

@@ -28,7 +28,7 @@ THINK_PARTS = (
 
 def sequences(chat, modes, example=EXAMPLE):
     """(prompt ids, reply ids) of each mode, as training sees them."""
-    (tree,) = encode([SFTExample.of(example)], chat, modes["short"], replace(modes["long"], limit=64), 512, Counter())
+    (tree,) = encode([SFTExample.of(example)], chat, modes | {"long": replace(modes["long"], limit=64)}, 512, Counter())
     return [([*tree.prefix, *branch.prompt], list(branch.reply)) for branch in tree.branches]
 
 
@@ -46,7 +46,11 @@ def test_with_pad_equal_to_eos_only_the_real_end_has_a_label(modes, collate):
     assert tokenizer.pad_token_id == tokenizer.eos_token_id
     batch = collate(
         encode(
-            [SFTExample.of(EXAMPLE)], Chat(tokenizer), modes["short"], replace(modes["long"], limit=64), 512, Counter()
+            [SFTExample.of(EXAMPLE)],
+            Chat(tokenizer),
+            modes | {"long": replace(modes["long"], limit=64)},
+            512,
+            Counter(),
         )
     )
     assert tokenizer.decode(batch.labels) == "3<|im_end|>1 + 2 = 3\nAnswer: 3<|im_end|>"

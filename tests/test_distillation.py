@@ -10,6 +10,7 @@ from mock_server import completion, refusal, serving
 from sentence_transformers import SentenceTransformer
 from tiny import questions, save_model, write_jsonl
 
+import cotwise
 from cotwise import InputError, Reasoner
 from cotwise.data.trials import read_trials
 from cotwise.distill import csbert
@@ -58,6 +59,7 @@ def server():
 @pytest.fixture
 def tiny(encoder, llama):
     sizes = ["topics.count=3", "topics.steps=10", "csbert.max_steps=2", "trainer.max_epochs=1", "window=4"]
+    sizes += ["rank.weights.coefficient=0.2"]
     return [f"distill.encoder={encoder}", f"model.name={llama}", "limits.short=4", "limits.long=32", *sizes]
 
 
@@ -74,10 +76,14 @@ def test_full_goes_from_bare_questions_to_a_routed_bundle(run, taught, server, t
     folder = run("+experiment=full", *taught, f"data.train={bare}", "data.test=null")
     report, chains = report_of(folder), chains_of(folder)
     assert {"gain", "signature", "car"} <= report["overall"]["policies"].keys()
+    assert {chain["teaches"] for chain in chains if chain["kept"]} == {"draft", "long"}
+    assert report["overall"]["policies"]["draft"]["tokens"] > 0
+    kept = (folder / "kept.jsonl").read_text()
+    assert kept.count("reason briefly") == report["chains"]["drafts"] > 0
     assert {"signature", "reasoning"} <= report["overall"].keys()
     assert "agreeing with the teacher" in report["verdict"]["text"]
     assert report["student"]["overlap"]["n"] > 0
-    assert {"kept", "cut off", "minority answer", "score below the cut"} <= {chain["reason"] for chain in chains}
+    assert {"kept", "cut off", "minority answer", "another chain is better"} <= {chain["reason"] for chain in chains}
     assert len(chains) == 3 * report["counts"]["train rows"]
     assert json.loads((folder / "bundle" / "bundle.json").read_text())["kind"] == "number"
     asked = next(trial for trial in read_trials(folder / "trials.jsonl") if trial.split == "test")
@@ -94,14 +100,74 @@ def test_the_teacher_never_sees_a_gold_answer_and_a_new_filter_does_not_call_it(
     assert "987654" not in json.dumps(server.seen)
     assert {chain["reason"] for chain in chains_of(first)} == {"wrong answer", "cut off"}
     server.seen.clear()
-    changes = ["rank.keep=0.5", "rank.score=coefficient", "csbert.margin=1", "distill.method=random", "seed=1"]
+    changes = ["rank.keep=0.5", "rank.score=coefficient", "seed=1", "distill.method=random", "distill.method=shortest"]
     kept = [report_of(run("+experiment=eccot_filter", *taught, change))["chains"]["kept"] for change in changes]
     assert not server.seen
-    assert 0 < kept[0] < kept[1] == kept[2] == kept[3]
+    assert 40 >= kept[4] == kept[3] >= kept[2] > 0
+    assert kept[0] < kept[1]
+
+
+@pytest.mark.parametrize("topics", [0, 3])
+def test_new_rows_and_refitted_topics_cost_only_the_new_questions_calls(run, taught, server, tmp_path, topics):
+    def calls(size, *overrides):
+        server.seen.clear()
+        file = write_jsonl(tmp_path / "growing.jsonl", sums(155)[:size])
+        folder = run("+experiment=eccot_filter", *taught, f"data.train={file}", f"topics.count={topics}", *overrides)
+        explained = sum("Typical questions" in body["messages"][0]["content"] for body in server.seen)
+        assert explained <= topics
+        return len(server.seen) - explained, folder
+
+    def respond(body):  # a description changes with the topic's words, as a real teacher's would
+        asked = body["messages"][0]["content"]
+        return completion(f"It is about {hash(asked)}.", ["a"] * 5) if "Typical questions" in asked else teach(body)
+
+    with serving(respond) as server:
+        taught = [*taught, f"teacher.base_url={server.url}", "distill.samples=auto", "rank.weights.coefficient=0"]
+        assert [calls(150)[0], calls(155)[0]] == [4 * 150, 4 * 5]
+        count, folder = calls(155, "topics.steps=12", "topics.words=4")
+        assert (count, server.seen) == (0, [])
+    described = report_of(folder)["chains"].get("topics", {"all": []})["all"]
+    assert sum(bool(topic["description"]) for topic in described) == sum(topic["size"] > 0 for topic in described)
+
+
+def test_the_default_filter_needs_no_encoder_and_takes_a_scorer_from_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [{"question": "3 and 4?", "answer": 7, "rationale": f"{a} + {7 - a} = 7"} for a in (3, 4)]
+    settings = {"data.train": rows, "logger": "none", "distill.encoder": "nowhere"}
+    settings["rank.scorers.own"] = lambda chains, context: [chain.text.startswith("4") for chain in chains]
+    for weight, best in ((1, "4 + 3"), (-1, "3 + 4")):
+        done = cotwise.filter_chains(settings | {"rank.weights": {"own": weight}})
+        assert best in (done.folder / "kept.jsonl").read_text()
+        assert done.report.chains.kept == 1
+
+
+@pytest.mark.parametrize("judge", ["teacher", "small"])
+def test_a_judge_on_a_server_decides_between_chains_and_is_priced_and_paid_once(run, taught, capsys, judge):
+    def respond(body):
+        asked = body["messages"][0]["content"]
+        if "Is every step" in asked:
+            return completion(*(("Yes", ["Yes"]) if "box 9" in asked else ("No", ["No"])), "length")
+        return teach(body)
+
+    with serving(respond) as server:
+        overrides = ["+experiment=eccot_filter", *taught, f"teacher.base_url={server.url}", f"judge.name={judge}"]
+        overrides += [f"judge.base_url={server.url}"] if judge != "teacher" else []
+        run(*overrides, "dry_run=true")
+        assert "Judge: at most 120 calls" in capsys.readouterr().out
+        chains = [chain for chain in chains_of(run(*overrides)) if "judge" in chain["signals"]]
+        judged = [body for body in server.seen if "Is every step" in body["messages"][0]["content"]]
+        assert {body["model"] for body in judged} == {"big" if judge == "teacher" else judge}
+        assert len(judged) == len(chains)
+        server.seen.clear()
+        run(*overrides, "rank.weights.judge=2")
+        assert not server.seen
+    approved = [chain for chain in chains if "box 9" in chain["rationale"]]
+    assert len(approved) > 3
+    assert all(chain["kept"] for chain in approved)
 
 
 def test_a_right_answer_by_a_false_step_ranks_below_its_sound_siblings(run, taught):
-    chains = chains_of(run("+experiment=eccot_filter", *taught))
+    chains = chains_of(run("+experiment=eccot_filter", *taught, "rank.keep=0.8"))
     ranked = [chain for chain in chains if chain["reason"] in ("kept", "score below the cut")]
     lucky, sound = (
         [chain for chain in ranked if ("box 1." in chain["rationale"]) == wanted] for wanted in (True, False)
@@ -131,7 +197,9 @@ def test_every_baseline_and_ablation_runs_at_equal_steps_into_one_table(run, tau
             (tmp_path / "student" / path.name).write_bytes(path.read_bytes())
     rows = [{"question": row["question"], "answer": row["answer"]} for row in questions(40)]
     student += [f"model.name={tmp_path / 'student'}", f"data.train={write_jsonl(tmp_path / 'train.jsonl', rows)}"]
-    folders = {method: run("+experiment=eccot", *taught, *student, f"distill.method={method}") for method in METHODS}
+    folders = {
+        method: run("+experiment=eccot_paper", *taught, *student, f"distill.method={method}") for method in METHODS
+    }
     compare(list(folders.values()), tmp_path)
     table = {row["method"]: row for row in json.loads((tmp_path / "comparison.json").read_text())["students"]}
     assert list(table) == list(METHODS)
@@ -142,6 +210,10 @@ def test_every_baseline_and_ablation_runs_at_equal_steps_into_one_table(run, tau
     smallest = min((row["against"] for row in compared), key=lambda against: against["p"])
     assert smallest["holm_p"] == pytest.approx(min(1, len(compared) * smallest["p"]))
     assert all(("bleu4" in row) == (method != "vanilla") for method, row in table.items())
+    assert (
+        table["vanilla"]["training_tokens"] < table["shortest"]["training_tokens"] < table["no_rank"]["training_tokens"]
+    )
+    assert table["vanilla"]["tokens"] == report_of(folders["vanilla"])["overall"]["policies"]["short"]["tokens"]
     kept = {method: row["kept"] for method, row in table.items()}
     assert kept["eccot"] == kept["random"] == kept["untrained_encoder"] < kept["answer_check"] < kept["no_rank"]
     assert max(kept[method] for method in ("step_by_step", "curation", "expansion", "feedback")) <= 34
@@ -173,7 +245,7 @@ def test_a_users_chains_are_all_listed_and_the_kept_ones_exported(run, tiny, tmp
     for (trained, *_), (_, scored) in (pairs[:2], pairs[2:]):
         assert not {chain.example.question for chain in trained} & {triple.question for triple in scored}
     kept = load_dataset("json", data_files=str(folder / "kept.jsonl"), cache_dir=tmp_path / "hf")["train"]["messages"]
-    assert len(kept) == sum(chain["kept"] for chain in chains.values()) == 16
+    assert len(kept) == sum(chain["kept"] for chain in chains.values()) == 20
     assert all(re.fullmatch(r"\d+ \+ 2 = (\d+)\nAnswer: \1", talk[1]["content"]) for talk in kept)
     assert SentenceTransformer(str(folder / "csbert" / "0")).encode("a").shape == (32,)
     assert "<b>" not in (folder / "report.html").read_text()
@@ -210,6 +282,12 @@ def test_an_unfiltered_wrong_chain_keeps_its_own_answer(run, tiny, tmp_path):
         (sums(20), ["distill.method=feedback"], "needs a teacher"),
         (sums(20), ["distill.samples=2", "distill.temperature=0"], "all the same"),
         (sums(20), ["rank.drop_top=0.5"], "add to 1"),
+        (sums(20), ["+rank.weights.lenght=1"], "lenght is no signal"),
+        (sums(20), ["+rank.scorers.own=math.floor"], "has no weight"),
+        (sums(20), ["+rank.scorers.own=math.flor", "+rank.weights.own=1"], "cannot import math.flor"),
+        (sums(20), ["rank.keep=0.5", "rank.per_question=2"], "set only one"),
+        (sums(20), ["judge.name=teacher"], "needs a teacher"),
+        (sums(20), ["distill.method=no_topics", "topics.count=0"], "off already"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(run, tiny, tmp_path, rows, overrides, message):
@@ -280,7 +358,12 @@ def test_an_epoch_sees_every_chain_of_a_question_that_has_very_many(run, tiny, t
         for name, part in (("train", rows), ("calibration", sums(2, 1)), ("test", sums(2, 2)))
     ]
     folder = run("+experiment=eccot", *tiny, *files, "distill.method=answer_check", "finetune.batch_size=4")
-    assert max(record["step"] for record in report_of(folder)["training"]) == 8 * 2 / 4  # 8 chains to a tree
+    config = configure("+experiment=eccot", *tiny, *files, "distill.method=answer_check")
+    inputs = read_inputs(config)
+    trees = inputs.sft_dataset(config, inputs.splits, collect_chains(inputs.splits, config.distill)).train
+    assert sum(len(tree.branches) for tree in trees) == len(rows)
+    assert report_of(folder)["training_tokens"] == sum(tree.size for tree in trees)
+    assert max(record["step"] for record in report_of(folder)["training"]) == 8 / 4  # as any other method gets
 
 
 def test_another_grade_trains_another_csbert(run, tiny, tmp_path):

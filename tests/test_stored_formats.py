@@ -97,6 +97,7 @@ def test_a_stored_teachers_replies_are_not_paid_for_again(stored, run, method):
             "+experiment=eccot_filter",
             f"data.train={stored / 'teacher/questions.jsonl'}",
             *["teacher.name=teacher", f"teacher.base_url={server.url}", f"distill.method={method}"],
+            *["topics.count=50", "distill.samples=1"],  # as they were written
         )
     assert server.seen == []
     assert rationales(folder / "chains.jsonl") == rationales(stored / f"teacher/{method}.jsonl")

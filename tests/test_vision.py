@@ -88,7 +88,7 @@ def test_losses_and_gradients_equal_the_plain_ones_and_an_image_is_encoded_once(
             expected.append(-logprobs[-len(reply) - 1 : -1].gather(1, torch.tensor(reply)[:, None])[:, 0])
     expected, weights, calls = torch.cat(expected), list(model.parameters()), count_encodings(model)
     theirs = torch.autograd.grad(expected.mean(), weights, materialize_grads=True)
-    trees = encode(map(SFTExample.of, examples), chat, modes["short"], modes["long"], 512, Counter())
+    trees = encode(map(SFTExample.of, examples), chat, modes, 512, Counter())
     assert shares_prefixes(model.config, 512) == (kind != "llava")
     for batch in [pad(trees)] + ([] if kind == "llava" else [pack(trees, chat.vision)]):
         calls.clear()

@@ -1,7 +1,7 @@
 # @package _global_
 # The ECCoT paper's teacher, student and data.
 defaults:
-  - eccot
+  - eccot_paper
   - override /model: llama3_1_8b
   - override /teacher: llama3_3_70b
   - override /data: [anli, svamp, commonsenseqa]

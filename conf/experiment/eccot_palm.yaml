@@ -1,7 +1,7 @@
 # @package _global_
 # Does the filter help? PaLM 540B's real chains on CommonsenseQA, at a size for two cores. Needs data.root.
 defaults:
-  - eccot
+  - eccot_paper
   - override /model: smollm2_135m
   - override /data: commonsenseqa
 name: eccot_palm

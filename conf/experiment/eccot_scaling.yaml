@@ -1,7 +1,7 @@
 # @package _global_
 # The paper's Table 5: the same kept chains, and students of several sizes.
 defaults:
-  - eccot
+  - eccot_paper
 name: eccot_scaling
 hydra:
   mode: MULTIRUN

@@ -4,8 +4,9 @@ distill:
   filters: null # A list of `_target_`s, in place of the method's own filters
   student: true # False stops after the filters
   short_targets: true # False trains the long mode alone
+  drafts: false # Also train the draft mode, on each question's briefest sound chain. `full` does
   use_given: true # A row's `rationale` is its chain
-  samples: 1 # The teacher's chains for a question
+  samples: auto # The teacher's chains for a question. `auto` is 4, or 1 at a temperature of 0
   temperature: 0.6 # Of those samples
   seed: 0 # Of topics and samples, so that another `seed` pays for no new ones
   references: 200 # Test questions whose chains are compared with the teacher's
@@ -26,9 +27,16 @@ distill:
     revise: >-
       Write the reasoning anew with those faults mended, without mentioning the first attempt. End with a line that
       starts with "Answer:".
+    judge: |-
+      Question: {question}
+
+      Solution:
+      {steps}
+
+      Is every step of this solution correct? Reply with one word, Yes or No.
 
 topics:
-  count: 50 # 0 fits none
+  count: 0 # Topics to fit and to tell the teacher about. The paper has 50
   words: 10 # That stand for a topic
   encoder: ${distill.encoder} # The pretrained encoder that it starts from
   vocabulary: 5000 # The most words
@@ -45,19 +53,29 @@ csbert:
   folds: 2 # 1 scores chains with the encoder that trained on them
 
 rank:
-  score: combined # Or `coefficient`, the paper's plain score
-  keep: 0.8 # The share kept, of the chains that pass the answer check
-  drop_top: 0.0 # The share cut from the top, as in the paper's figure
-  unit: chains # Or `steps`
-  weights: # Of each signal in the combined score; see [the filter](distillation.md#the-filter)
-    coefficient: 0.2
+  per_question: 1 # The chains kept of each question
+  brevity: 4.0 # The log-odds of the score that a chain gives up, in that choice, for being e times as long
+  refit: true # Refit the weights, cross-fitted, on a set with gold answers and 50 right and 50 wrong chains
+  scorers: # Further signals, by name. One runs only if its weight is not 0; see [your own](python.md#a-scorer)
+    likelihood: {_target_: cotwise.distill.scorers.likelihood}
+    judge: {_target_: cotwise.distill.scorers.judge}
+  weights: # Of each signal in the score; see [the filter](distillation.md#the-score)
     agreement: 4.8
     rival: -1.6
     support: 0.2
+    unfinished: -0.6
     false_arithmetic: -3.0
+    second_thoughts: -0.6
     unused_numbers: -2.6
     unused_words: -0.7
     dead_results: -0.6
     odd_answer: -3.0
     odd_steps: -0.6
     length: -0.3
+    judge: 1.0
+    likelihood: 0.0
+    coefficient: 0.0
+  keep: null # The paper's cut, in place of the choice: the share of each set's chains to keep. The next three ask for it too, at 0.8
+  drop_top: 0.0 # The share cut from the top, as in the paper's figure
+  unit: chains # Or `steps`
+  score: combined # Or `coefficient`, the paper's plain score

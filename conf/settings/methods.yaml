@@ -1,5 +1,6 @@
 # @package _global_
 # What each `distill.method` does: who writes the chains, whether the teacher is told the topic, and the filters in order.
+# Topics are told only where `topics.count` is above 0.
 methods:
   none: # Plain CAR, on the rows' own rationales
     filters:
@@ -12,7 +13,10 @@ methods:
     filters:
       - *right_answer
       - *no_repeats
-      - &rank {_target_: cotwise.distill.rank.Rank, rank: "${rank}", csbert: "${csbert}"}
+      - &rank {_target_: cotwise.distill.rank.Rank}
+  own_chains: # With no teacher: the student's own right samples
+    writer: student
+    filters: [*right_answer, *no_repeats, *rank]
 
   # The paper's baselines.
   vanilla:
@@ -30,6 +34,7 @@ methods:
     filters: [{_target_: cotwise.distill.filters.revise}]
   self_knowledge:
     writer: student
+    rounds: ${distill.rounds}
     filters: [*right_answer, *no_repeats]
 
   # Our controls, on the chains that ECCoT ranks.
@@ -38,7 +43,10 @@ methods:
     filters: [*right_answer, *no_repeats]
   random:
     topics: true
-    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.filters.RandomShare, keep: "${rank.keep}"}]
+    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.choosing.Random}]
+  shortest:
+    topics: true
+    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.choosing.shortest}]
 
   # The paper's ablations.
   no_rank:

@@ -48,3 +48,22 @@ teacher:
   prefill: null # As `model.prefill`
   request: {} # As `model.request`
   max_tokens: 768 # The longest chain
+
+judge:
+  name: null # A model that says whether a chain's steps are sound, as `model.name`; or `teacher`, for the teacher
+  revision: null # As `model.revision`
+  adapter: null # As `model.adapter`
+  bits: null # As `model.bits`
+  base_url: null # As `model.base_url`
+  api_key_env: COTWISE_JUDGE_API_KEY # As `model.api_key_env`
+  concurrency: 8 # As `model.concurrency`
+  max_retries: 6 # As `model.max_retries`
+  timeout: 600 # As `model.timeout`
+  max_spend: null # As `model.max_spend`
+  max_failed: 0.1 # As `model.max_failed`
+  think_off: *think_off # As `model.think_off`
+  think_on: *think_on # As `model.think_on`
+  think_effort: *think_effort # As `model.think_effort`
+  allow_thinking: false # As `model.allow_thinking`
+  prefill: null # As `model.prefill`
+  request: {} # As `model.request`

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .example import Example
+from .modes import LONG
 
 KEPT = "kept"
 # A line break, or the space after a sentence. "1." opens a list's item and ends nothing.
@@ -24,8 +25,10 @@ class Chain:
     logprob: float | None = None  # the mean over its tokens, where the teacher gave them
     step_nll: tuple[float, ...] = ()  # each step's mean negative log-probability, for a question's first chain
     rejected: str | None = None  # why a filter left it out
+    teaches: str = LONG  # the mode that learns it, if it is kept
     score: float | None = None
     signals: Mapping[str, float] = field(default_factory=dict, compare=False)  # what the score was made of
+    weights: Mapping[str, float] = field(default_factory=dict, compare=False)  # of those, where they were refitted
     encoder: Path | None = None  # the CSBert that scored it, if one was trained
     unused_cells: str | None = None  # of its own row, where it came from a file; else those of its question stand
 

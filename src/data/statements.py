@@ -14,6 +14,9 @@ _MAX_LEAD_IN = 400
 _CLOSING_WORDS = 10  # a longer statement says more than the answer, and stays a step
 _NEXT_QUESTION = re.compile(r"\n[ \t]*(?:Q|Question):")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n\u3002\uff01\uff1f]")
+# A capital shows that a statement starts a sentence, though the step before it has no full stop. It ends in the
+# statement's first letter.
+_UNPUNCTUATED = re.compile(r"(?<=[\w%)]) *(?:(?:So|Thus|Therefore),? the|The) (?:final |correct )?a$|(?<=[\d%)]) +A$")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,;]|\\[()\[\]]|\\q?quad|\\text\{|\}|\band\b|\bor\b)*+")
 _AFTER_ANSWER = re.compile(r"(?:[\s$*.!}\u3002]|\\[)\]]|I hope it is correct)*+")
 _CHECKING = re.compile(r"\b(?:check|verify|confirm|test)(?:ing)? (?:our|the|this|my|your) $", re.IGNORECASE)
@@ -129,6 +132,8 @@ def _without(text: str, statement: Statement) -> str | None:
     clause = re.search(r",? (?:so|thus|therefore|hence)\b[^.=]{0,40}$", text[start : statement.start])
     if clause and LEAD_IN.fullmatch(MARKER.sub("", _lower(clause[0]))):
         return f"{text[: start + clause.start()]}.\n{after.strip()}".strip()
+    if unpunctuated := _UNPUNCTUATED.search(text, start, statement.start + 1):
+        return f"{text[: unpunctuated.start()]}\n{after.strip()}".strip()
     return None
 
 

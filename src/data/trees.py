@@ -2,17 +2,18 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 
+from ..storage import digest
 from .chat import Chat
 from .example import Example
 from .images import ImageRef
-from .modes import Mode
+from .modes import DRAFT, LONG, SHORT, Mode
 
 TOO_LONG = "rationales dropped: longer than limits.long"
-_MOST_BRANCHES = 8  # a tree is never split between micro-batches
+MOST_BRANCHES = 8  # a tree is never split between micro-batches
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,9 @@ class Tree:
         branches = (Branch(array("i", prompt[len(prefix) :]), array("i", reply)) for prompt, reply in pairs)
         return cls(array("i", prefix), tuple(branches), picture)
 
+    def fingerprint(self) -> str:
+        return digest(list(self.prefix), [(list(b.prompt), list(b.reply)) for b in self.branches], self.picture)
+
     @property
     def labels(self) -> int:
         return sum(len(branch.reply) for branch in self.branches)
@@ -60,6 +64,7 @@ class SFTExample:
     example: Example
     answer: str | None
     chains: Sequence[tuple[str, str]] = ()
+    drafts: Sequence[tuple[str, str]] = ()  # the same, for the draft mode
 
     @classmethod
     def of(cls, example: Example, answer: str | None = None) -> "SFTExample":
@@ -69,10 +74,10 @@ class SFTExample:
 
 
 def encode(
-    targets: Iterable[SFTExample], chat: Chat, short: Mode, long: Mode, window: int, counts: Counter[str]
+    targets: Iterable[SFTExample], chat: Chat, modes: Mapping[str, Mode], window: int, counts: Counter[str]
 ) -> list[Tree]:
     """A reply that is longer than its limit, or that overruns the model's window, is dropped and never cut."""
-    trees = []
+    trees, short = [], modes[SHORT]
     for target in targets:
         pairs = []
         if target.answer is not None:
@@ -81,15 +86,15 @@ def encode(
                 counts["train rows dropped: answer longer than limits.short"] += 1
                 continue
             pairs.append((prompt, reply))
-        prompt = chat.prompt(long.prompt(target.example)) if target.chains else []
-        replies = [
-            chat.reply(answer, rationale, begin=long.begin, think=long.think) for rationale, answer in target.chains
-        ]
-        fitting = [(prompt, reply) for reply in replies if len(reply) <= min(long.limit, window - len(prompt))]
-        counts[TOO_LONG] += len(replies) - len(fitting)
+        fitting = []
+        for mode, chains in ((modes[LONG], target.chains), (modes[DRAFT], target.drafts)):
+            prompt = chat.prompt(mode.prompt(target.example)) if chains else []
+            replies = [chat.reply(answer, steps, begin=mode.begin, think=mode.think) for steps, answer in chains]
+            fitting += [(prompt, reply) for reply in replies if len(reply) <= min(mode.limit, window - len(prompt))]
+        counts[TOO_LONG] += len(target.chains) + len(target.drafts) - len(fitting)
         if pairs and not fitting:
             counts["train rows without a rationale, which train the short mode only"] += 1
         pairs += fitting
-        for start in range(0, len(pairs), _MOST_BRANCHES):
-            trees.append(Tree.of(pairs[start : start + _MOST_BRANCHES], target.example.image))
+        for start in range(0, len(pairs), MOST_BRANCHES):
+            trees.append(Tree.of(pairs[start : start + MOST_BRANCHES], target.example.image))
     return trees

@@ -9,6 +9,7 @@ from ..data.example import Example
 from ..data.splits import CONFLICTS, Splits, sample
 from ..errors import InputError
 from .checking import by_question, majority
+from .guidance import Guidance
 from .reading import read_chain, with_numbers
 from .settings import DistillSettings
 from .teacher import Teacher, chain_prompt
@@ -47,7 +48,7 @@ def without_chains(splits: Splits, questions: Sequence[Example]) -> list[Example
 
 
 def collect_chains(
-    splits: Splits, settings: DistillSettings, teacher: Teacher | None = None, topics: Topics | None = None
+    splits: Splits, settings: DistillSettings, teacher: Teacher | None = None, guidance: Guidance | None = None
 ) -> list[Chain]:
     """Of the train questions."""
     if settings.definition.writer != "teacher":
@@ -56,7 +57,7 @@ def collect_chains(
     chains = [chain for chain in given_chains(splits, splits.train) if most is None or chain.sample < most]
     if teacher:
         asked = [
-            (question, chain_prompt(settings, question, topics.description_for(question) if topics else None))
+            (question, chain_prompt(settings, question, (guidance or {}).get(question.key)))
             for question in without_chains(splits, splits.train)
         ]
         chains += teacher.write(asked, settings.chains_a_question)
@@ -130,7 +131,8 @@ def usable_for_distillation(splits: Splits, settings: DistillSettings, has_teach
         if lacking == len(splits.train):
             raise InputError(
                 "The questions have no chains, and no teacher is set. Give a `rationale` column, or set teacher.name "
-                "(with teacher.base_url for a server), such as teacher=smollm2_360m."
+                "(with teacher.base_url for a server), such as teacher=smollm2_360m. With distill.method=own_chains "
+                "the student writes them itself."
             )
         counts = Counter({"train questions without a chain, as no teacher is set": lacking})
         splits = replace(splits, counts=splits.counts + counts)

@@ -1,11 +1,16 @@
 """What the stages of distillation may use beside their input."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..data.modes import Mode
 from ..grading.grader import Grader
 from ..models.precision import Precision
+from ..models.reference import ModelRef
 from ..storage import Cache
+from .judge import Judge
+from .reading import rough_tokens
 from .teacher import Teacher
 
 if TYPE_CHECKING:
@@ -14,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Compute:
-    """Where topics and CSBert are trained, and their results kept."""
+    """Where topics and CSBert are trained and chains are scored, and the results kept."""
 
     cache: Cache
     device: "torch.device"
@@ -28,3 +33,7 @@ class FilterContext:
     grader: Grader | None = None  # the user's own, if there is one
     teacher: Teacher | None = None
     compute: Compute | None = None  # None where the run has no model in this process
+    judge: Judge | None = None
+    student: tuple[ModelRef, Mode] | None = None  # before training, with the mode that learns the chains
+    size: Callable[[str], int] = rough_tokens  # of a text: in the student's tokens, where there is one
+    drafts: bool = False  # the student learns a draft mode too

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from ..data.chains import Chain
 from ..data.chat import Chat
 from ..data.example import Example
-from ..data.modes import LONG, SHORT, Mode
+from ..data.modes import DRAFT, LONG, SHORT, Mode
 from ..data.served import ServedKinds
 from ..data.splits import Splits, sample
 from ..data.trees import TOO_LONG, SFTExample, Tree, encode
 from ..errors import InputError
-from ..storage import digest
 from .checking import OTHER_ANSWER, WRONG, by_question, majority
 from .collect import given_chains
 from .reading import spelt_out
@@ -29,10 +28,7 @@ class SFTDataset:
     questions: int  # that it was made from, whether or not any of their chains was kept
 
     def fingerprint(self) -> list[list[str]]:
-        def of(tree: Tree) -> str:
-            return digest(list(tree.prefix), [(list(b.prompt), list(b.reply)) for b in tree.branches], tree.picture)
-
-        return [list(map(of, self.train)), list(map(of, self.validation))]
+        return [[tree.fingerprint() for tree in trees] for trees in (self.train, self.validation)]
 
 
 def sft_examples(
@@ -45,8 +41,11 @@ def sft_examples(
         own = [kept[index] for index in indices.get(question.key, ())]
         answers = question.answers or [chain.answer or "" for chain in majority(own)]
         answer = spelt_out(question, answers[0]) if short and answers else None
-        rationales = [(chain.text, spelt_out(question, chain.answer or "")) for chain in own]
-        examples.append(SFTExample(served.apply(question), answer, rationales))
+        rationales, drafts = (
+            [(chain.text, spelt_out(question, chain.answer or "")) for chain in own if chain.teaches == mode]
+            for mode in (LONG, DRAFT)
+        )
+        examples.append(SFTExample(served.apply(question), answer, rationales, drafts))
     return examples
 
 
@@ -65,7 +64,7 @@ def build_sft_dataset(
     first_chains = [chain for chain in given_chains(splits, held_out) if chain.sample == 0] if chains else []
     train = sft_examples(splits.train, chains, short_targets, served)
     validation = sft_examples(held_out, first_chains, short_targets, served)
-    trees = encode(train, chat, short, long, window, counts)
+    trees = encode(train, chat, modes, window, counts)
     rationales = [chain for example in train for chain in example.chains]
     if counts[TOO_LONG] > _MOST_DROPPED * len(rationales):
         lengths = sorted(len(chat.reply(answer, rationale)) for rationale, answer in rationales)
@@ -82,7 +81,7 @@ def build_sft_dataset(
             f"No answer fits in limits.short={short.limit} tokens and no chain in limits.long={long.limit}, "
             "so none can be trained. Raise the limit."
         )
-    return SFTDataset(trees, encode(validation, chat, short, long, window, Counter()), counts, len(splits.train))
+    return SFTDataset(trees, encode(validation, chat, modes, window, Counter()), counts, len(splits.train))
 
 
 def check_short_limit(test: Sequence[Example], chat: Chat, limit: int) -> None:

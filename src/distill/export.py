@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from ..data.chains import Chain
 from ..data.example import Example, Message
-from ..data.modes import Mode
+from ..data.modes import DRAFT, Mode
 from ..data.prompts import conclusion
 from ..data.tables import column_key, read_rows
 from ..errors import InputError
@@ -36,11 +36,15 @@ _LLAMA_FACTORY = {
 }
 
 
-def write_chains(folder: Path, chains: Sequence[Chain], topics: Topics | None, long: Mode) -> None:
+def write_chains(folder: Path, chains: Sequence[Chain], topics: Topics | None, modes: Mapping[str, Mode]) -> None:
     with atomic(folder / "chains.jsonl") as file:
         for chain in chains:
             file.write(to_json(_chain_row(chain, topics.of.get(chain.key) if topics else None)) + b"\n")
-    _write_kept(folder, [chain for chain in chains if chain.kept], replace(long, shots=0))
+    _write_kept(
+        folder,
+        [chain for chain in chains if chain.kept],
+        {name: replace(mode, shots=0) for name, mode in modes.items()},
+    )
     for number, encoder in enumerate(dict.fromkeys(chain.encoder for chain in chains if chain.encoder)):
         shutil.copytree(encoder, folder / "csbert" / str(number), dirs_exist_ok=True)
 
@@ -55,6 +59,7 @@ def _chain_row(chain: Chain, topic: int | None) -> dict[str, Any]:
         "score": chain.score,
         "kept": chain.kept,
         "reason": chain.reason,
+        "teaches": chain.teaches if chain.kept else None,
         "identity": example.identity,
         "benchmark": example.benchmark,
         "topic": topic,
@@ -87,12 +92,12 @@ def _users_columns(chain: Chain, ours: Collection[str]) -> dict[str, Any]:
     return columns
 
 
-def _write_kept(folder: Path, chains: Sequence[Chain], long: Mode) -> None:
+def _write_kept(folder: Path, chains: Sequence[Chain], modes: Mapping[str, Mode]) -> None:
     """With images, the two trainers want other marks: TRL adds its own, and LLaMA-Factory needs `<image>`."""
     has_images = any(chain.example.image for chain in chains)
     with atomic(folder / "kept.jsonl") as file:
         for chain in chains:
-            image, prompt = chain.example.image, long.prompt(chain.example)
+            image, prompt = chain.example.image, modes[chain.teaches].prompt(chain.example)
             reply = _reply(chain.text, spelt_out(chain.example, chain.answer or ""))
             messages = [*prompt.as_chat(), {"role": "assistant", "content": reply}]
             row: dict[str, Any] = {"messages": messages}
@@ -115,7 +120,7 @@ def with_kept_chains(examples: Sequence[Example], path: Path) -> list[Example]:
     for where, row in read_rows(path, "question"):
         if not {"kept", "identity"} <= row.keys():
             raise InputError(f"{where}: data.rationales takes the chains.jsonl of a run. Give that file.")
-        if row["kept"]:
+        if row["kept"] and row.get("teaches") != DRAFT:
             kept.setdefault(row["identity"], []).append(row)
             kept.setdefault((row["id"], str(row["question"])), []).append(row)
     taught, any_right = [], False

@@ -1,20 +1,15 @@
 """The chain filter protocol, and the filters that need no score. A method is a list of them: see conf/settings."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
-from pydantic import Field
 
 from ..data.chains import Chain
 from ..data.prompts import conclusion
 from ..errors import InputError
 from ..grading.grader import Grader, apply_grader
-from ..grouping import grouped
-from ..settings import Settings
-from ..storage import digest
 from .arithmetic import equations
 from .checking import WRONG, by_question, check_answers, majority
 from .context import FilterContext
@@ -100,27 +95,3 @@ def revise(chains: list[Chain], context: FilterContext) -> list[Chain]:
     assert context.teacher
     revised = iter(context.teacher.revise([chain for chain in chains if chain.kept]))
     return [next(revised) if chain.kept else chain for chain in chains]
-
-
-class RandomShare(Settings):
-    """A control: as many chains as the rank filter would keep, drawn at random."""
-
-    keep: float = Field(gt=0, le=1)
-
-    def __call__(self, chains: list[Chain], context: FilterContext) -> list[Chain]:
-        filtered = list(chains)
-        for indices in kept_by_benchmark(chains).values():
-            indices.sort(key=lambda index: digest(context.seed, chains[index].example.identity, chains[index].text))
-            for index in indices[kept_count(len(indices), self.keep) :]:
-                filtered[index] = chains[index].reject("not drawn")
-        return filtered
-
-
-def kept_count(size: int, share: float) -> int:
-    return max(1, math.ceil(round(share * size, 6)))
-
-
-def kept_by_benchmark(chains: Sequence[Chain]) -> dict[str, list[int]]:
-    """The indices of the chains that are still kept."""
-    kept = (index for index, chain in enumerate(chains) if chain.kept)
-    return grouped(kept, lambda index: chains[index].example.benchmark)

@@ -140,13 +140,13 @@ def chain_of(example: Example, reply: Reply, sample: int) -> Chain:
 def spelt_out(example: Example, answer: str) -> str:
     """The form that a student learns: a short option's words, as a small model is at chance on binding letters."""
     words = example.options.get(answer)
-    if example.kind != "choice" or not words or max(map(_rough_tokens, example.choices)) > _OPTION_TOKENS:
+    if example.kind != "choice" or not words or max(map(rough_tokens, example.choices)) > _OPTION_TOKENS:
         return answer
     read = {read_reply(text, example).answer for text in (words, conclusion(words))}
     return words if read == {answer} else answer
 
 
-def _rough_tokens(text: str) -> int:
+def rough_tokens(text: str) -> int:
     """On the high side, for any tokenizer: a digit or sign may be a token, and so may each byte of another script."""
     words = re.findall(r"[a-zA-Z]+", text)
     others = re.sub(r"[a-zA-Z ]", "", text)

@@ -2,21 +2,26 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, FiniteFloat, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from ..components import Component
 from ..data.modes import LONG, SHORT
 from ..settings import Settings
+from .signals import TEXT_SIGNALS
+
+COEFFICIENT = "coefficient"
+_PAPERS_SHARE = 0.8  # it gives none, so this is our reading of its figure
 
 
 class TeacherPrompts(Settings):
-    """`{words}`, `{questions}` and `{description}` stand for those of a topic."""
+    """`{words}`, `{questions}` and `{description}` are a topic's, and `{question}` and `{steps}` a chain's."""
 
     explain: str
     topic: str
     reason: str
     critique: str
     revise: str
+    judge: str
 
 
 class Method(Settings):
@@ -26,6 +31,7 @@ class Method(Settings):
     topics: bool = False  # the teacher is told the question's topic
     min_samples: PositiveInt = 1
     max_samples: PositiveInt | None = None
+    rounds: PositiveInt = 1  # of a student that writes its own chains, and learns them
     filters: tuple[Component, ...] = ()
 
 
@@ -35,6 +41,7 @@ class DistillSettings(Settings):
     filters: tuple[Component, ...] | None  # in place of the method's own
     student: bool
     short_targets: bool
+    drafts: bool
     use_given: bool
     samples: PositiveInt
     temperature: NonNegativeFloat
@@ -67,33 +74,40 @@ class DistillSettings(Settings):
         return LONG if self.definition.writer else SHORT
 
 
-class Weights(Settings):
-    """Of each signal in the combined score; see signals.py."""
-
-    coefficient: float
-    agreement: float
-    support: float
-    false_arithmetic: float
-    unused_numbers: float
-    unused_words: float
-    rival: float
-    dead_results: float
-    odd_answer: float
-    odd_steps: float
-    length: float
-
-
 class RankSettings(Settings):
+    per_question: PositiveInt
+    brevity: NonNegativeFloat
+    refit: bool
+    scorers: dict[str, Component]
+    weights: dict[str, FiniteFloat]  # by signal
     score: Literal["combined", "coefficient"]
-    keep: float = Field(gt=0, le=1)  # a share of the chains that pass the answer check
+    keep: float | None = Field(gt=0, le=1)  # a share of the chains that pass the answer check
     drop_top: float = Field(ge=0, lt=1)  # the paper's figure cuts this tail too
     unit: Literal["chains", "steps"]
-    weights: Weights
 
     @model_validator(mode="after")
-    def _within_one(self) -> "RankSettings":
-        if self.keep + self.drop_top > 1 + 1e-9:
+    def _consistent(self) -> "RankSettings":
+        if self.share + self.drop_top > 1 + 1e-9:
             raise ValueError(
                 "keep and drop_top are shares of the same chains; lower one, so that they add to 1 or less"
             )
+        if unknown := self.weights.keys() - {COEFFICIENT, *TEXT_SIGNALS, *self.scorers}:
+            raise ValueError(f"weights.{min(unknown)} is no signal; check its spelling, or add it to rank.scorers")
+        if unweighted := self.scorers.keys() - self.weights.keys():
+            raise ValueError(f"the scorer {min(unweighted)} has no weight; add +rank.weights.{min(unweighted)}=1")
+        if self.cuts_sets and self.per_question > 1:
+            raise ValueError("per_question chooses within questions, and the paper's cut across them; set only one")
         return self
+
+    @property
+    def cuts_sets(self) -> bool:
+        """Whether a share of each set's chains is kept, as in the paper. Each of the paper's settings asks for that."""
+        return bool(self.keep or self.drop_top or self.unit == "steps" or self.score == COEFFICIENT)
+
+    @property
+    def share(self) -> float:
+        return self.keep or _PAPERS_SHARE
+
+    @property
+    def needs_csbert(self) -> bool:
+        return bool(self.weights.get(COEFFICIENT)) or self.score == COEFFICIENT or self.unit == "steps"

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,18 +11,30 @@ from ..arrays import Floats
 from ..data.chains import Chain
 from ..data.numbers import find_numbers, value
 from ..data.prompts import question_text
-from .arithmetic import equations
+from ..grading.answers import normal
+from .arithmetic import Equation, equations
 from .checking import answer_key, by_question
-from .settings import Weights
+from .reading import rough_tokens
 
+TEXT_SIGNALS = (
+    *("agreement", "rival", "support"),  # against the question's other chains
+    *("unfinished", "false_arithmetic", "second_thoughts", "length"),
+    *("unused_numbers", "unused_words", "dead_results", "odd_answer", "odd_steps"),  # of number answers only
+)
+_FEWEST_TOKENS = 6  # beside the answer, for words to be more than an assertion of it
+_SECOND_THOUGHTS = re.compile(
+    r"\b(?:however|but|wait|mistake|error|incorrect|re-?(?:check|evaluat|consider|examin|calculat)\w*|actually|seems?"
+    r"|assum\w+|not (?:possible|correct|match|work))\b",
+    re.IGNORECASE,
+)
 _WORDS = "two three four five six seven eight nine ten eleven twelve"
 _SPELT = {word: float(number) for number, word in enumerate(_WORDS.split(), 2)}
 _SPELT |= {"half": 2, "twice": 2, "double": 2, "triple": 3, "thrice": 3, "third": 3, "quarter": 4, "dozen": 12}
 
 
-def measure(chains: Sequence[Chain]) -> dict[str, Floats]:
-    """Each signal of each chain, NaN where it does not apply."""
-    signals = {name: np.full(len(chains), np.nan) for name in Weights.model_fields if name != "coefficient"}
+def measure(chains: Sequence[Chain], size: Callable[[str], int] = rough_tokens) -> dict[str, Floats]:
+    """Each signal of each chain, NaN where it does not apply. `size` counts a text's tokens."""
+    signals = {name: np.full(len(chains), np.nan) for name in TEXT_SIGNALS}
     for indices in by_question(chains).values():
         asked = question_text(chains[indices[0]].example)
         given, used = _numbers(asked), [_numbers(chains[index].text) for index in indices]
@@ -31,7 +43,7 @@ def measure(chains: Sequence[Chain]) -> dict[str, Floats]:
         reached = Counter(number for numbers in derived for number in numbers)
         for index, numbers, new in zip(indices, used, derived, strict=True):
             chain, own = chains[index], answer_key(chains[index])
-            found = _alone(chain, asked, given, numbers)
+            found = _alone(chain, asked, given, numbers) | {"length": math.log(max(1, size(chain.text)))}
             if others := len(indices) - 1:
                 rival = next((count for answer, count in votes.most_common(2) if answer != own), 0)
                 found |= {"agreement": (votes[own] - 1) / others, "rival": max(0, rival - 1) / others}
@@ -43,21 +55,49 @@ def measure(chains: Sequence[Chain]) -> dict[str, Floats]:
 
 def _alone(chain: Chain, asked: str, given: set[float], used: set[float]) -> dict[str, float]:
     sums = [equation for step in chain.steps for equation in equations(step)]
-    found = {"false_arithmetic": float(not all(one.holds for one in sums)), "length": math.log(1 + len(chain.text))}
+    found = {"false_arithmetic": float(not all(one.holds for one in sums))}
+    found["second_thoughts"] = math.log1p(len(_SECOND_THOUGHTS.findall(chain.text)))
     answer = value(chain.answer or "") if chain.example.kind == "number" else None
     if answer is None:
-        return found
+        return found | {"unfinished": _unfinished_in_words(chain)}
     used = used | _spelt(chain.text)
     unused = [number for number in given if not {number, round(number / 100, 4)} & used]
     dead = {abs(one.result) for one in sums[:-1]} - {operand for one in sums for operand in one.operands}
     signed, whole = bool(re.search(r"(?<![\w)])-\d", asked)), all(number % 1 == 0 for number in given)
     return found | {
+        "unfinished": _unfinished(round(abs(float(answer)), 4), sums, given | _spelt(asked), used),
         "unused_numbers": min(len(unused), 2) / 2,
         "unused_words": float(any(not {number, round(1 / number, 4)} & used for number in _spelt(asked))),
         "dead_results": min(len(dead), 2) / 2,
-        "odd_answer": float((answer <= 0 and not signed) or (answer.denominator > 1 and whole)),
+        "odd_answer": float((answer < 0 and not signed) or (answer.denominator > 1 and whole)),
         "odd_steps": float(any((one.result < 0 and not signed) or (one.result % 1 and whole) for one in sums)),
     }
+
+
+def _unfinished(answer: float, sums: Sequence[Equation], given: set[float], used: set[float]) -> float:
+    """How far a chain is from working its answer out.
+
+    0: equations lead to it from the given numbers. 0.25: they do, with a number from elsewhere. 0.5: the steps only
+    name it. 1: they never get there, as in "90 / 5 = ?".
+    """
+    known, worked_out, leaps = set(given), False, False
+    for one in sums:
+        result = round(abs(one.result), 4)
+        leaps = leaps or not known.issuperset(round(operand, 4) for operand in one.operands)
+        worked_out = worked_out or answer in (result, round(100 * result, 4))
+        known.add(result)
+    if worked_out:
+        return 0.25 if leaps else 0
+    return 0.5 if answer in used else 1
+
+
+def _unfinished_in_words(chain: Chain) -> float:
+    """1 for a bare assertion of the answer, and 0.5 for steps that never come to its words."""
+    said, answer = normal(chain.text), normal(chain.answer_text)
+    if rough_tokens(said.replace(answer, "")) < _FEWEST_TOKENS and "=" not in chain.text:
+        return 1
+    stems = [word[:5] for word in answer.split() if len(word) > 3] or [answer]
+    return 0.5 if chain.example.kind in ("choice", "text") and not any(stem in said for stem in stems) else 0
 
 
 def _spelt(text: str) -> set[float]:

@@ -25,12 +25,12 @@ REFUSED = "refused by the teacher"
 
 def explanation_prompt(settings: DistillSettings, words: Sequence[str], questions: Sequence[str]) -> Prompt:
     shown = "\n".join(f"- {question[:TYPICAL_CHARACTERS]}" for question in questions)
-    return Prompt.of(_filled(settings.prompts.explain, words=", ".join(words), questions=shown))
+    return Prompt.of(filled(settings.prompts.explain, words=", ".join(words), questions=shown))
 
 
 def chain_prompt(settings: DistillSettings, example: Example, description: str | None = None) -> Prompt:
     """It holds no gold answer."""
-    topic = _filled(settings.prompts.topic, description=description) if description else None
+    topic = filled(settings.prompts.topic, description=description) if description else None
     turn = "\n\n".join(filter(None, (topic, question_text(example, settings.prompts.reason))))
     return Prompt(
         (*example.messages, Message("user", turn)), think=True, image=example.image, image_turn=len(example.messages)
@@ -41,7 +41,7 @@ def _continued(prompt: Prompt, reply: str, question: str) -> Prompt:
     return replace(prompt, messages=(*prompt.messages, Message("assistant", reply), Message("user", question)))
 
 
-def _filled(template: str, **values: str) -> str:
+def filled(template: str, **values: str) -> str:
     return re.sub(r"\{(\w+)\}", lambda slot: values.get(slot[1], slot[0]), template)
 
 

@@ -8,6 +8,7 @@ from ..data.prompts import Prompt
 from ..data.splits import Splits
 from ..trainers.settings import TopicSettings
 from .collect import rationale_rows, reference_questions, without_chains
+from .judge import VERDICT_TOKENS, judge_prompt
 from .settings import DistillSettings
 from .teacher import DESCRIPTION_TOKENS, TYPICAL_CHARACTERS, chain_prompt, explanation_prompt
 from .topics import TYPICAL_QUESTIONS
@@ -47,6 +48,16 @@ class TeacherCost:
             calls.append(self._chains("label held-out questions", without_chains(splits, bare), settings.samples))
             calls.append(self._chains("write references", without_chains(splits, compared), 1))
         return [part for part in calls if part.count]
+
+    def verdicts(self) -> Calls:
+        """The judge's calls, were every chain to pass the answer check."""
+        count = tokens = 0
+        for question in self.splits.train:
+            given = [len((row.rationale or "").encode()) for row in rationale_rows(self.splits, question)]
+            lengths = given or [self.max_tokens] * self.settings.chains_a_question
+            around = self.size(judge_prompt(self.settings.prompts.judge, question, "")) + _TURN_TOKENS
+            count, tokens = count + len(lengths), tokens + sum(lengths) + around * len(lengths)
+        return Calls("judge chains", count, tokens, count * VERDICT_TOKENS)
 
     def _chains(self, purpose: str, questions: Sequence[Example], samples: int, described: bool = False) -> Calls:
         prompts = sum(self.size(chain_prompt(self.settings, e, "?" if described else None)) for e in questions)

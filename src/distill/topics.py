@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from ..data.example import Example
-
 TYPICAL_QUESTIONS = 3  # that stand for a topic
 
 
@@ -21,6 +19,3 @@ class Topics:
     all: list[Topic]
     diversity: float
     of: dict[tuple[str, str], int]  # by question; one without a word of the vocabulary has none
-
-    def description_for(self, question: Example) -> str | None:
-        return self.all[self.of[question.key]].description if question.key in self.of else None

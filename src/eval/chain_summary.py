@@ -7,8 +7,9 @@ from statistics import fmean
 import numpy as np
 
 from ..data.chains import KEPT, Chain
+from ..data.modes import DRAFT
 from ..data.prompts import question_label
-from ..distill.rank import ABOVE_CUT, BELOW_CUT
+from ..distill.cuts import ABOVE_CUT, BELOW_CUT
 from ..distill.topics import Topics
 from ..grouping import grouped
 from .report import Chains, ChainScores, ShownChain, TopicSummary, Verdict
@@ -26,6 +27,8 @@ def summarise_chains(chains: Sequence[Chain], topics: Topics | None) -> Chains:
         rejected={reason: count for reason, count in reasons.most_common() if reason != KEPT},
         examples=_examples(chains),
     )
+    if drafts := sum(chain.kept and chain.teaches == DRAFT for chain in chains):
+        summary.drafts = drafts
     if topics:
         coherence = fmean(topic.npmi for topic in topics.all)
         summary.topics = TopicSummary(npmi=coherence, diversity=topics.diversity, all=topics.all)
@@ -47,6 +50,12 @@ def _scores(chains: Sequence[Chain], topics: Topics | None) -> ChainScores:
             cuts[benchmark] = [float(kept.min()), float(kept.max())]
     counts = {reason: np.histogram(scores[reasons == reason], edges)[0].tolist() for reason in sorted(set(reasons))}
     summary = ChainScores(edges=edges.tolist(), counts=counts, cuts=cuts)
+    refitted = grouped((chain for chain in chains if chain.weights), lambda chain: chain.example.benchmark)
+    if refitted:
+        summary.weights = {
+            benchmark: {name: fmean(chain.weights[name] for chain in part) for name in part[0].weights}
+            for benchmark, part in refitted.items()
+        }
     if topics:
         topic_of = [topics.of.get(chain.key, -1) for chain in chains]
         bins = (np.arange(len(topics.all) + 1) - 0.5, edges[:: _BINS // _HEAT_BINS])
@@ -81,5 +90,7 @@ def chain_verdict(chains: Chains) -> Verdict:
         f"Kept {chains.kept:,} of {chains.total:,} chains, "
         f"on {chains.questions_kept:,} of {chains.questions:,} questions."
     )
+    if chains.drafts:
+        text += f" {chains.drafts:,} of them teach the draft mode."
     rejected = ", ".join(f"{count:,} {reason}" for reason, count in chains.rejected.items())
     return Verdict(pays=None, text=text, details=[f"Rejected: {rejected}."] if rejected else [])

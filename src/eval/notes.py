@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.modes import LONG, PROBE, SHORT
+from ..data.modes import DRAFT, LONG, PROBE, SHORT
 from ..data.splits import CONFLICTS
 from ..data.trees import TOO_LONG
 from ..data.trials import Reply, Trial
@@ -46,12 +46,14 @@ def training_notes(dataset: SFTDataset, steps: int, distills: bool) -> list[str]
     return notes
 
 
-def distillation_notes(distilled: Distilled, wants_topics: bool, trains_encoder: bool) -> list[str]:
+def distillation_notes(distilled: Distilled, wants_topics: bool, trains_encoder: bool, wants_drafts: bool) -> list[str]:
     notes = []
     if wants_topics and not distilled.topics:
         notes.append("The questions are too few, or share too few words, to have topics. None were used.")
     if trains_encoder and not any(chain.encoder for chain in distilled.chains):
         notes.append("Too few questions have a chain that passes the answer check, so CSBert was not trained.")
+    if wants_drafts and not any(chain.teaches == DRAFT for chain in distilled.chains):
+        notes.append("The draft mode was not trained: it learns the briefest of a question's two or more sound chains.")
     return notes
 
 

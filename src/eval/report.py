@@ -177,6 +177,7 @@ class ChainScores(Record):
     edges: list[float]  # of the histograms' bins
     counts: dict[str, list[int]]  # by reason
     cuts: dict[str, list[float]]  # by benchmark: the lowest and the highest score kept
+    weights: dict[str, dict[str, float]] = {}  # by benchmark, where they were refitted: the mean over the folds
     by_topic: list[list[int]] | None = None  # (topics, wider bins)
 
 
@@ -189,6 +190,7 @@ class TopicSummary(Record):
 class Chains(Record):
     total: int
     kept: int
+    drafts: int = 0  # of the kept ones, those that teach the draft mode
     questions: int
     questions_kept: int
     rejected: dict[str, int]  # by reason
@@ -236,6 +238,7 @@ class Report(Record):
     columns: list[str] = []  # how the files' columns were read, and which were left unused
     examples: list[ShownTrial] = []
     training: list[dict[str, int | float]] = []  # the losses by step
+    training_tokens: int | None = None  # of prompts and replies in all steps, with a question's common start once
     settings: dict[str, Any] = {}  # those that can change a result
 
     @property

@@ -29,9 +29,10 @@ def summarise_student(settings: DistillSettings, comparison: RouterComparison, d
 def student_verdict(student: Student, overall: Benchmark) -> Verdict:
     """The headline of a student that was taught one mode, for which routing is no question."""
     chance = f", where chance is {student.chance:.1%}" if student.chance else ""
+    policy = overall.policies[student.mode]
     text = (
-        f"The {student.method} student is {overall.policies[student.mode].accuracy:.1%} right "
-        f"on {overall.n:,} questions{chance}."
+        f"The {student.method} student is {policy.accuracy:.1%} right on {overall.n:,} questions{chance}, "
+        f"with {policy.tokens:,.0f} tokens a reply."
     )
     details = [f"It was trained in {student.mode} mode alone. To route between both, use +experiment=full."]
     return Verdict(pays=None, text=text, details=details)

@@ -24,6 +24,8 @@ class StudentRow(Record):
     n: int  # test questions
     steps: int
     kept: int | None  # chains
+    training_tokens: float | None  # the mean over the seeds
+    tokens: float  # of the student's reply
     accuracy: float
     by_seed: list[float]
     interval: list[float]
@@ -49,6 +51,7 @@ def compare_students(groups: Sequence[RunGroup]) -> list[StudentRow]:
     rows = []
     for index, (group, own, (questions, units, right)) in enumerate(zip(groups, students, graded, strict=True)):
         first = group.reports[0]
+        trained_on = [report.training_tokens for report in group.reports if report.training_tokens]
         row = StudentRow(
             settings=group.settings,
             method=own[0].method,
@@ -57,6 +60,8 @@ def compare_students(groups: Sequence[RunGroup]) -> list[StudentRow]:
             n=len(questions),
             steps=first.steps,
             kept=first.chains.kept if first.chains else None,
+            training_tokens=fmean(trained_on) if trained_on else None,
+            tokens=fmean(report.overall.policies[own[0].mode].tokens for report in group.reports if report.overall),
             accuracy=float(right.mean()),
             by_seed=right.mean(1).tolist(),
             interval=seeds.accuracy_interval(right, units),

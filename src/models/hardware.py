@@ -141,8 +141,8 @@ def require_fit(
         remedy = f"This would fit: {lora}{section}.bits=4 ({size * _QUANTISED_BYTES / 1e9:.1f} GB)."
     else:
         remedy = f"This would fit: {lora}{section}.name=<a model of up to {room / frozen / 1e9:.1f}B parameters>."
-        if section == "teacher":
-            remedy += " Or let a server hold it, with teacher.base_url."
+        if section != "model":
+            remedy += f" Or let a server hold it, with {section}.base_url."
     raise InputError(
         f"{'Fully fine-tuning' if full else 'Loading'} {size / 1e9:.1f}B parameters takes at least "
         f"{needed / 1e9:.1f} GB, and the device has {memory / 1e9:.1f} GB. {remedy}"

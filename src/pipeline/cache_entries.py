@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..generation.cache import ABOUT
 from ..report.tables import Table
 
-_STAGES = {"finetune": "trained weights", "topics": "topics", "csbert": "a trained encoder"}
+_STAGES = {"finetune": "trained weights", "topics": "topics", "csbert": "a trained encoder", "likelihood": "scores"}
 _STAGE = re.compile(rf"({'|'.join(_STAGES)})-[0-9a-f]{{20}}(\.partial)?")
 
 

@@ -18,6 +18,9 @@ from ..generation.settings import GenerationSettings
 from ..settings import Settings, explain
 from ..trainers.settings import CSBertSettings, FinetuneSettings, OptimizerSettings, TopicSettings, TrainerSettings
 
+TEACHER = "teacher"  # as `judge.name`, it makes the teacher the judge
+_SAMPLES = 4
+
 
 class ModelSettings(ServerSettings):
     adapter: str | None
@@ -47,6 +50,7 @@ class Config(Settings):
     model: ModelSettings
     data: GradedData
     teacher: TeacherSettings
+    judge: ModelSettings
     distill: DistillSettings
     topics: TopicSettings
     csbert: CSBertSettings
@@ -84,6 +88,10 @@ class Config(Settings):
         return self.finetune.method != "none" and not self.trials and not self.only_filters
 
     @property
+    def teaches_drafts(self) -> bool:
+        return self.distills and self.trains and self.distill.drafts and DRAFT in self.modes
+
+    @property
     def graded(self) -> bool:
         return set(self.modes) != {PROBE} and not self.only_filters
 
@@ -101,8 +109,8 @@ class Config(Settings):
     def paths(self) -> list[Path]:
         """What the run may read from this machine."""
         tables = [path for source in (self.data, *self.data.sets.values()) for path in source.paths().values()]
-        models = (self.model.name, self.model.adapter, self.teacher.name, self.teacher.adapter, self.csbert.encoder)
-        named = (self.trials, self.bundle, self.data.rationales, *tables, *models, *self.voters)
+        models = [name for model in (self.model, self.teacher, self.judge) for name in (model.name, model.adapter)]
+        named = (self.trials, self.bundle, self.data.rationales, *tables, *models, self.csbert.encoder, *self.voters)
         return [Path(name).expanduser() for name in named if name]
 
     def shown(self) -> dict[str, Any]:
@@ -114,11 +122,11 @@ class Config(Settings):
         unused = {"name", "run_dir", "cache_dir", "dry_run", "generation", "logger"}
         settings = self.model_dump(mode="json", exclude=unused)
         settings["router"].pop("_target_", None)  # its name stands for it
-        for section in ("model", "teacher", "finetune", "trainer"):
+        for section in ("model", "teacher", "judge", "finetune", "trainer"):
             settings[section] = getattr(self, section).hashed_settings()
         if not self.distills:
             settings["distill"] = {"filters": settings["distill"]["filters"]}
-            for section in ("teacher", "topics", "csbert", "rank"):
+            for section in ("teacher", "topics", *(() if self.distill.filters else ("judge", "csbert", "rank"))):
                 del settings[section]
         if not self.trains:
             settings |= {"finetune": {"method": "none"}, "optimizer": {}, "untuned": 0}
@@ -134,6 +142,8 @@ def parse_config(values: dict[str, Any]) -> Config:
     if str(distill["method"]) not in methods:
         raise InputError(f"distill.method={distill['method']} is none of {', '.join(methods)}. Check its spelling.")
     distill["definition"] = methods[distill["method"]]
+    if distill["samples"] == "auto":
+        distill["samples"] = _SAMPLES if distill["temperature"] else 1
     if values["modes"] == "auto":
         values["modes"] = _usual_modes(values)
     try:
@@ -146,6 +156,8 @@ def _usual_modes(values: dict[str, Any]) -> tuple[str, ...]:
     ladder = values["router"].get("ladder")
     if isinstance(ladder, list) and not values["trials"]:
         return tuple(dict.fromkeys((SHORT, *map(str, ladder), LONG)))  # the report needs these two
+    if values["distill"]["drafts"]:
+        return PROBE, SHORT, DRAFT, LONG
     if values["finetune"]["method"] != "none" or values["router"]["name"] == "signature":
         return PROBE, SHORT, LONG
     return SHORT, DRAFT, LONG

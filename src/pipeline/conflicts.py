@@ -7,13 +7,14 @@ from ..data.modes import LONG, PROBE, SHORT
 from ..data.questions import Layout
 from ..data.trials import trials_path
 from ..distill.filters import revise
+from ..distill.rank import Rank
 from ..errors import InputError
 from ..routing.methods import BuiltInMethod, Gain, Signature
-from .config import Config
+from .config import TEACHER, Config
 
 
 def check_conflicts(config: Config) -> None:
-    for problems in (_of_data, _of_models, _of_routing):
+    for problems in (_of_data, _of_models, _of_filters, _of_routing):
         if problem := next(problems(config), None):
             raise InputError(f"{problem}.")
 
@@ -36,7 +37,7 @@ def _of_data(config: Config) -> Iterator[str]:
 
 def _of_models(config: Config) -> Iterator[str]:
     model = config.model
-    for section, settings in (("model", model), ("teacher", config.teacher)):
+    for section, settings in (("model", model), ("teacher", config.teacher), ("judge", config.judge)):
         if settings.base_url and not settings.name:
             yield f"{section}.base_url needs {section}.name, the model's name on that server"
         if settings.base_url and (settings.adapter or settings.bits):
@@ -49,10 +50,22 @@ def _of_models(config: Config) -> Iterator[str]:
         yield "model.bits=4 trains an adapter under DDP; set finetune.method=lora trainer.strategy=ddp"
     if config.distills and config.distill.student and not config.trains:
         yield "a student needs training; use `cotwise train`, or +experiment=eccot_filter"
-    if not config.teacher.name and any(f.resolve("distill.filters") is revise for f in config.distill.chain_filters):
-        yield "distill.method=feedback needs a teacher to revise the chains; set teacher.name"
     if config.sampling.top_k and not config.sampling.temperature:
         yield "sampling.top_k needs a sampling.temperature above 0"
+
+
+def _of_filters(config: Config) -> Iterator[str]:
+    method, filters = config.distill.method, [f.resolve("distill.filters") for f in config.distill.chain_filters]
+    if revise in filters and not config.teacher.name:
+        yield "distill.method=feedback needs a teacher to revise the chains; set teacher.name"
+    if config.judge.name == TEACHER and not config.teacher.name:
+        yield "judge.name=teacher needs a teacher; set teacher.name, or name another judge"
+    if Rank in filters and config.rank.weights["likelihood"] and not config.trains:
+        yield "rank.weights.likelihood needs a student to measure it; use +experiment=eccot or full"
+    if (method == "no_topics" and not config.topics.count) or (
+        method == "untrained_encoder" and not config.rank.needs_csbert
+    ):
+        yield f"distill.method={method} leaves out a part that is off already; use +experiment=eccot_paper"
 
 
 def _of_routing(config: Config) -> Iterator[str]:

@@ -95,3 +95,6 @@ def _print_teacher(config: Config, inputs: Inputs) -> None:
     )
     for part in calls:
         print(f"  {part.count:,} to {part.purpose}")
+    if config.judge.name:
+        verdicts = TeacherCost(splits, config.distill, config.teacher.max_tokens, most_prompt_tokens).verdicts()
+        print(f"Judge: at most {verdicts.count:,} calls and {verdicts.prompt_tokens + verdicts.reply_tokens:,} tokens.")

@@ -12,6 +12,7 @@ from ..data.splits import sample
 from ..data.trials import Trial
 from ..distill.collect import Distilled, collect_chains, label_held_out, reference_chains, settle_kinds, without_chains
 from ..distill.filters import apply_filters
+from ..distill.guidance import guide
 from ..distill.mrf_etm import find_topics
 from ..distill.teacher import chain_prompt
 from ..eval.build_report import report_chains, report_routing
@@ -25,6 +26,7 @@ from .config import Config
 from .inputs import Inputs
 from .job import Job
 from .results import Results
+from .training_plan import training_plan
 
 VOTER_MODES = {"calibration": (PROBE, SHORT, LONG), "test": (PROBE,)}
 
@@ -43,6 +45,7 @@ def train(config: Config, inputs: Inputs, job: Job) -> Results:
     results = evaluate(config, replace(inputs, model=model, splits=distilled.splits), job, distilled)
     if config.untuned:
         results.report.untuned = _untuned(config, replace(inputs, splits=distilled.splits), job)
+    results.report.training_tokens = training_plan(config, dataset).tokens
     return replace(results, dataset=dataset, history=history)
 
 
@@ -72,22 +75,24 @@ def evaluate(config: Config, inputs: Inputs, job: Job, distilled: Distilled | No
 def distill(config: Config, inputs: Inputs, job: Job) -> Distilled:
     distilled = gather_chains(config, inputs, job)
     distilled = replace(distilled, chains=apply_filters(distilled.chains, inputs.filters, job.filter_context(inputs)))
-    job.save_chains(distilled, inputs.modes[LONG])  # for a look while a student trains
+    job.save_chains(distilled, inputs.modes)  # for a look while a student trains
     return distilled
 
 
 def gather_chains(config: Config, inputs: Inputs, job: Job) -> Distilled:
     """The rows' own rationales or, for ECCoT, topics and a teacher's chains. A local teacher is freed on return."""
-    splits, settings, topics = inputs.splits, config.distill, None
+    splits, settings, topics, guidance = inputs.splits, config.distill, None, None
     teacher = job.teacher(inputs.teacher) if config.teacher.name else None
     if inputs.topic_encoder:
         topics = find_topics(splits.train, inputs.topic_encoder, config.topics, job.compute, settings.seed)
-    if topics and teacher:
-        topics = teacher.explain(topics, without_chains(splits, splits.train))
+    if inputs.topic_encoder and teacher:
+        guidance, topics = guide(
+            without_chains(splits, splits.train), topics, teacher, job.guidance_log(inputs.teacher)
+        )
     if settings.definition.writer == "student":
         chains = _students_own_chains(config, inputs, job)
     else:
-        chains = collect_chains(splits, settings, teacher, topics)
+        chains = collect_chains(splits, settings, teacher, guidance)
     if config.infers_kinds:
         questions, chains = settle_kinds(splits.train, chains)
         splits = replace(splits, train=questions)
@@ -127,7 +132,7 @@ def _students_own_chains(config: Config, inputs: Inputs, job: Job) -> list[Chain
     splits, settings = inputs.splits, config.distill
     asked = [(question, chain_prompt(settings, question)) for question in splits.train]
     chains = job.teacher(inputs.student, is_student=True).write(asked, settings.samples)
-    for _ in range(settings.rounds - 1):
+    for _ in range(settings.definition.rounds - 1):
         dataset = inputs.sft_dataset(config, splits, apply_filters(chains, inputs.filters, job.filter_context(inputs)))
         model, _ = job.finetune(inputs.student, dataset, logged=False)
         asked = [(question, inputs.modes[LONG].prompt(question)) for question in splits.train]

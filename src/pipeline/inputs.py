@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..components import Component
 from ..data.chains import Chain
 from ..data.chat import Chat
 from ..data.images import ImageStore, check_images
@@ -28,7 +29,7 @@ from ..routing.methods import Gain
 from ..routing.policy import RouterMethod, needs_calibration
 from ..serve.bundle import Manifest, bundle_folder, read_manifest, trained_on
 from ..storage import digest, files_digest
-from .config import Config, ModelSettings
+from .config import TEACHER, Config, ModelSettings
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Inputs:
     model: ModelRef | None = None  # None for a server or a trials file
     chat: Chat | None = None
     teacher: ModelRef | None = None  # None for a server too
+    judge: ModelRef | None = None  # and for the teacher as judge
     topic_encoder: ModelRef | None = None
     voters: dict[str, ModelRef | list[Trial]] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)  # the identities of what the model was trained on before
@@ -57,7 +59,7 @@ class Inputs:
     @property
     def local_models(self) -> list[ModelRef]:
         encoders = [chain_filter.encoder for chain_filter in self.filters if isinstance(chain_filter, Rank)]
-        models = (self.model, self.teacher, self.topic_encoder, *encoders, *self.voters.values())
+        models = (self.model, self.teacher, self.judge, self.topic_encoder, *encoders, *self.voters.values())
         return [model for model in models if isinstance(model, ModelRef)]
 
     def served_kinds(self, splits: Splits) -> ServedKinds:
@@ -72,7 +74,7 @@ class Inputs:
         if config.bundle:
             files.append(bundle_folder(config.bundle) / "router.json")
         rows = [getattr(self.splits, name) for name in SPLITS] + list(self.splits.given.values())
-        parts = (config.router, config.data.grader, *config.distill.chain_filters)
+        parts = (config.router, config.data.grader, *config.distill.chain_filters, *config.rank.scorers.values())
         return digest(
             [model.identity for model in self.local_models],
             list(map(digest, rows)),
@@ -97,7 +99,7 @@ class Inputs:
         from ..trainers.placement import place_training
 
         device = pick_device(config.trainer.accelerator)
-        for section, model in (("model", self.model), ("teacher", self.teacher)):
+        for section, model in (("model", self.model), ("teacher", self.teacher), ("judge", self.judge)):
             if model and section == "model" and config.trains:
                 place_training(model, config.finetune, config.trainer)
             elif model:
@@ -121,7 +123,9 @@ def read_inputs(config: Config) -> Inputs:
     prompts = config.prompts if tuned or bundle or config.model.base_url else config.prompts.for_untuned_model()
     router = config.router.build("router")
     grader = config.data.grader.build("data.grader") if config.data.grader else None
-    filters = [component.build("distill.filters") for component in config.distill.chain_filters]
+    filters = [_chain_filter(component, config) for component in config.distill.chain_filters]
+    for name, scorer in config.rank.scorers.items():
+        scorer.resolve(f"rank.scorers.{name}")  # a wrong name is reported before a teacher is paid
     inputs = Inputs(prompts, build_modes(prompts, config.limits), router, grader, filters, tuned, seen=seen)
     if bundle:
         inputs = replace(inputs, bundle=read_manifest(bundle))
@@ -138,6 +142,14 @@ def read_inputs(config: Config) -> Inputs:
         else:
             voters[name] = with_vision(find_model(name), any(e.image for e in inputs.splits.test), "voters")
     return replace(inputs, voters=voters)
+
+
+def _chain_filter(component: Component, config: Config) -> ChainFilter:
+    """One with a field for the `rank` or `csbert` settings gets the run's."""
+    fields = getattr(component.resolve("distill.filters"), "model_fields", {})
+    shared = {name: getattr(config, name) for name in ("rank", "csbert") if name in fields}
+    chain_filter: ChainFilter = component.build("distill.filters", **shared)
+    return chain_filter
 
 
 def _with_logged_trials(path: Path, share: float, seed: int, inputs: Inputs) -> Inputs:
@@ -175,6 +187,8 @@ def _with_questions_and_models(config: Config, inputs: Inputs) -> Inputs:
     check_images(images)
     if config.distills and config.teacher.name:
         inputs = replace(inputs, teacher=_local_model(config.teacher, bool(images), "teacher"))
+    if config.judge.name not in (None, TEACHER):
+        inputs = replace(inputs, judge=_local_model(config.judge, bool(images), "judge"))
     if config.distills and config.distill.definition.topics and config.topics.count:
         inputs = replace(inputs, topic_encoder=find_model(config.topics.encoder))
     held_out = ContextTruncator([modes[name] for name in config.modes], limits.prompt, limits.long)

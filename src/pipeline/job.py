@@ -1,28 +1,33 @@
 """The stages that need a device or a server: fine-tuning, and generation behind the reply cache."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data.modes import PROBE, Mode
+from ..data.modes import LONG, PROBE, Mode
+from ..data.prompts import Prompt
 from ..distill.collect import Distilled
 from ..distill.context import Compute, FilterContext
 from ..distill.dataset import SFTDataset
 from ..distill.export import write_chains
+from ..distill.guidance import GuidanceLog
+from ..distill.judge import Judge
+from ..distill.reading import rough_tokens
 from ..distill.teacher import Teacher
 from ..generation.base import Generator
 from ..generation.cache import CachedGenerator, Pace
 from ..generation.modes import ModeRunner
 from ..generation.server import ServerGenerator
 from ..generation.shared import SharedGenerator
-from ..models.reference import ModelRef, find_model, with_vision
+from ..models.reference import ModelRef, context_window, find_model, with_vision
 from ..storage import STAGE_VERSIONS, digest
 from .cache import StageCache
-from .config import Config
+from .config import TEACHER, Config
 from .inputs import Inputs
+from .training_plan import training_plan
 
 if TYPE_CHECKING:
     from ..trainers.ranks import Ranks
@@ -58,25 +63,35 @@ class Job:
         return [note for generator in self._servers.values() for note in generator.notes()]
 
     def filter_context(self, inputs: Inputs) -> FilterContext:
-        teacher = self.teacher(inputs.teacher) if self.config.teacher.name else None
-        return FilterContext(self.config.seed, inputs.grader, teacher, self.compute if self.ranks else None)
+        config = self.config
+        return FilterContext(
+            seed=config.seed,
+            grader=inputs.grader,
+            teacher=self.teacher(inputs.teacher) if config.teacher.name else None,
+            compute=self.compute if self.ranks else None,
+            judge=self._judge(inputs) if config.judge.name else None,
+            student=(inputs.model, inputs.modes[LONG]) if inputs.model else None,
+            size=inputs.chat.size if inputs.chat else rough_tokens,
+            drafts=config.teaches_drafts,
+        )
 
-    def save_chains(self, distilled: Distilled, long: Mode) -> None:
+    def guidance_log(self, teacher: ModelRef | None) -> GuidanceLog:
+        """It lies with the teacher's replies, and goes when they go."""
+        settings = self.config.distill
+        folder = self._replies(teacher, "teacher") / f"topics-{digest(settings.seed, settings.prompts.explain)}"
+        return GuidanceLog(folder, self.cache.launch, writes=self.cache.rank == 0)
+
+    def save_chains(self, distilled: Distilled, modes: Mapping[str, Mode]) -> None:
         if self.folder and self.config.distills and distilled.chains:
-            write_chains(self.folder, distilled.chains, distilled.topics, long)
+            write_chains(self.folder, distilled.chains, distilled.topics, modes)
 
     def finetune(self, model: ModelRef, dataset: SFTDataset, logged: bool = True) -> tuple[ModelRef, History]:
         """Fine-tune, or find that it is done. Either way the logger gets every loss."""
         from ..models.hardware import release_memory
-        from ..trainers.batching import count_steps
         from ..trainers.finetune import finetune
 
-        config, new_records = self.config, []
-        trainer = config.trainer.model_copy(update={"precision": self.compute.precision})
-        if config.distills and trainer.max_steps == -1 and len(dataset.train) < dataset.questions:
-            # Every method gets the steps of all the questions, so that one that keeps fewer repeats them more.
-            steps = count_steps(dataset.questions, config.finetune.batch_size, trainer.limit_train_batches)
-            trainer = trainer.model_copy(update={"max_epochs": -1, "max_steps": trainer.max_epochs * steps})
+        config, plan, new_records = self.config, training_plan(self.config, dataset), []
+        trainer = plan.trainer.model_copy(update={"precision": self.compute.precision})
 
         def log(record: dict[str, float]) -> None:
             new_records.append(record)
@@ -86,10 +101,10 @@ class Job:
         def work(out: Path) -> None:
             assert self.ranks
             release_memory()  # a local teacher's weights
-            settings = (config.finetune, config.optimizer, trainer, config.seed)
+            settings = (plan.finetune, config.optimizer, trainer, config.seed)
             finetune(model, dataset.train, dataset.validation, *settings, self.ranks, out, log)
 
-        hashed = (config.finetune.hashed_settings(), config.optimizer, trainer.hashed_settings(), config.seed)
+        hashed = (plan.finetune.hashed_settings(), config.optimizer, trainer.hashed_settings(), config.seed)
         key = (STAGE_VERSIONS["finetune"], model.identity, dataset.fingerprint(), hashed)
         folder = self.cache.run("finetune", key, work)
         history: History = json.loads((folder / "history.json").read_bytes())
@@ -112,21 +127,34 @@ class Job:
         teacher = Teacher(generator, config.distill, config.limits.long if is_student else config.teacher.max_tokens)
         return replace(teacher, size=model.chat().size) if model else teacher
 
+    def _judge(self, inputs: Inputs) -> Judge:
+        config = self.config
+        model, section = (inputs.teacher, "teacher") if config.judge.name == TEACHER else (inputs.judge, "judge")
+        chat, longest = model.chat() if model else None, config.limits.prompt + config.limits.long
+        longest = min(longest, context_window(model.config()) - 1) if model else longest
+
+        def fits(prompt: Prompt) -> bool:
+            return chat.fits([prompt], longest) if chat else rough_tokens(" ".join(prompt.texts)) <= longest
+
+        return Judge(self._generator(model, section, "verdicts"), config.distill.prompts.judge, fits)
+
+    def _replies(self, model: ModelRef | None, section: str) -> Path:
+        named = (model.identity, self.compute.precision) if model else getattr(self.config, section).identity()
+        return self.cache.folder / "replies" / digest(*named)
+
     def _generator(self, model: ModelRef | None, section: str, label: str, need_logprobs: bool = False) -> Generator:
         """Nothing is loaded or called until a reply is missing from the cache."""
-        config, replies, launch = self.config, self.cache.folder / "replies", self.cache.launch
+        config, folder, launch = self.config, self._replies(model, section), self.cache.launch
         progress = config.trainer.enable_progress_bar and self.cache.rank == 0
         pace = self.pace if section == "model" else None
         if model:
-            folder = replies / digest(model.identity, self.compute.precision)
             # A teacher's stored chains may lie under the precision as it was set, such as "auto".
-            older = [replies / digest(model.identity, config.trainer.precision)] if section == "teacher" else []
+            older = [folder.with_name(digest(model.identity, config.trainer.precision))] if section == "teacher" else []
             cached = CachedGenerator(
                 folder, partial(self._load, model), progress, also_read=older, job=launch, pace=pace, model=model.name
             )
         else:
             settings = getattr(config, section)
-            folder = replies / digest(*settings.identity())
             start = partial(ServerGenerator, settings.name, settings, need_logprobs, section)
             cached = CachedGenerator(
                 folder,

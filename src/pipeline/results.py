@@ -61,7 +61,7 @@ def describe(results: Results, config: Config, inputs: Inputs, job: Job, run_id:
         notes += training_notes(results.dataset, report.steps, config.distills)
     if distilled:
         trains_encoder = any(isinstance(own, Rank) and own.trains_encoder for own in inputs.filters)
-        notes += distillation_notes(distilled, bool(inputs.topic_encoder), trains_encoder)
+        notes += distillation_notes(distilled, bool(inputs.topic_encoder), trains_encoder, config.teaches_drafts)
     report.notes = [*notes, *job.notes(), *report.notes]
     report.columns = splits.notes
     if report.overall and job.pace.tokens and not config.voters:

@@ -1,0 +1,54 @@
+"""The built-in scorers that ask a model. `rank.scorers` names them, beside any of the user's."""
+
+import json
+import math
+from pathlib import Path
+
+from ..data.chains import Chain
+from ..data.trees import MOST_BRANCHES, Tree
+from ..models.reference import context_window
+from ..storage import STAGE_VERSIONS, digest, write_json
+from .checking import by_question
+from .context import FilterContext
+from .reading import spelt_out
+
+
+def judge(chains: list[Chain], context: FilterContext) -> list[float]:
+    """The judge's probability that the steps are sound."""
+    return context.judge(chains) if context.judge else [math.nan] * len(chains)
+
+
+def likelihood(chains: list[Chain], context: FilterContext) -> list[float]:
+    """The mean log-probability of a chain's tokens under the untrained student. One too long to learn has none."""
+    from ..trainers.likelihood import reply_logprobs
+
+    assert context.student
+    assert context.compute
+    (student, mode), compute = context.student, context.compute
+    chat, window = student.chat(), context_window(student.config())
+    trees, scored = [], []
+    for indices in by_question(chains).values():
+        example, pairs = chains[indices[0]].example, []
+        prompt = chat.prompt(mode.prompt(example))
+        for index in indices:
+            answer = spelt_out(example, chains[index].answer or "")
+            reply = chat.reply(answer, chains[index].text, begin=mode.begin, think=mode.think)
+            if len(reply) <= min(mode.limit, window - len(prompt)):
+                pairs.append((prompt, reply))
+                scored.append(index)
+        trees += [Tree.of(pairs[at : at + MOST_BRANCHES], example.image) for at in range(0, len(pairs), MOST_BRANCHES)]
+
+    def work(out: Path) -> None:
+        write_json(
+            out / "scores.json", reply_logprobs(student, trees, compute.device, compute.precision, compute.progress)
+        )
+
+    key = (
+        STAGE_VERSIONS["likelihood"],
+        student.identity,
+        digest([tree.fingerprint() for tree in trees]),
+        compute.precision,
+    )
+    folder = compute.cache.run("likelihood", key, work, alone=True)
+    found = dict(zip(scored, json.loads((folder / "scores.json").read_bytes()), strict=True))
+    return [found.get(index, math.nan) for index in range(len(chains))]

@@ -1,0 +1,176 @@
+"""Choosing among a question's chains, and the signals and scorers that it goes by."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from conftest import configure
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from transformers import AutoModelForCausalLM
+
+from cotwise.data.example import Example
+from cotwise.data.trials import Reply
+from cotwise.distill.checking import check_answers
+from cotwise.distill.choosing import Random, shortest
+from cotwise.distill.context import Compute, FilterContext
+from cotwise.distill.filters import apply_filters, right_answer
+from cotwise.distill.judge import Judge
+from cotwise.distill.rank import Rank
+from cotwise.distill.reading import read_chain
+from cotwise.distill.scorers import likelihood
+from cotwise.distill.scores import fit_weights, with_scores
+from cotwise.distill.signals import measure
+from cotwise.errors import InputError
+from cotwise.models.reference import find_model
+from cotwise.pipeline.cache import StageCache
+
+CONFIG = configure()
+BOXES = Example("q", "90 pens go into 5 boxes, and 2 leave each. How many are in a box?", ("16",), "number")
+FRUIT = Example("f", "Which is a fruit?", ("B",), "choice", choices=("granite", "pear", "oak"))
+BRIEF = "90 / 5 = 18. 18 - 2 = 16."
+FULL = "Each box gets 90 / 5 = 18 pens. After two leave, it has 18 - 2 = 16."
+WORDY = "We first think about how the pens are shared out among all of the boxes that there are. " + FULL
+UNFINISHED = ["Divide.", "90 / 5 - 2 = ?", "There are 16.", "18 - 2 = 16."]
+
+
+def chains(example, *texts):
+    return [read_chain(example, f"{text}\nAnswer: {example.answers[0]}", n) for n, text in enumerate(texts)]
+
+
+def chosen(found, drafts=False, **changes):
+    rank = Rank(rank=CONFIG.rank.model_copy(update=changes), csbert=CONFIG.csbert)
+    filtered = apply_filters(found, [right_answer, rank], FilterContext(drafts=drafts))
+    return {chain.text: chain.teaches for chain in filtered if chain.kept}
+
+
+@pytest.mark.parametrize(
+    ("example", "text", "unfinished"),
+    [
+        (BOXES, BRIEF, 0),
+        (BOXES, "18 - 2 = 16.", 0.25),
+        (BOXES, "90 / 5 - 2 = ? That gives 16.", 0.5),
+        (BOXES, "90 / 5 = 18. 18 - 2 = ?", 1),
+        (BOXES, "Divide, then subtract.", 1),
+        (FRUIT, "Pears grow on trees and are sweet.", 0),
+        (FRUIT, "Fruit is sweet and has seeds inside.", 0.5),
+        (FRUIT, "It is a pear.", 1),
+    ],
+)
+def test_a_chain_is_finished_if_it_works_its_answer_out(example, text, unfinished):
+    assert measure(chains(example, text))["unfinished"] == [unfinished]
+
+
+def test_an_answer_of_zero_is_not_odd():
+    found = chains(replace(BOXES, answers=("0",)), "5 - 5 = 0") + chains(replace(BOXES, answers=("-3",)), "2 - 5 = -3")
+    assert list(measure(found)["odd_answer"]) == [0, 1]
+
+
+@pytest.mark.parametrize("closing", [" The answer is 16", "The answer is 16.", " So the answer is 16", " Answer: 16"])
+def test_a_closing_statement_after_a_step_without_a_full_stop_is_no_step(closing):
+    assert read_chain(BOXES, f"18 - 2 = 16{closing}", 0).text == "18 - 2 = 16"
+
+
+@given(st.permutations([BRIEF, FULL, WORDY, "90 / 5 = 16.", *UNFINISHED]))
+def test_the_brief_finished_chain_is_chosen_in_any_order_and_is_the_draft_beside_a_full_one(texts):
+    found = chains(BOXES, *texts)
+    assert chosen(found) == {BRIEF: "long"}
+    assert chosen(found, per_question=2).keys() == {BRIEF, FULL}
+    assert chosen(found, drafts=True) == {BRIEF: "draft", FULL: "long"}
+
+
+def test_a_question_is_dropped_only_without_a_usable_chain():
+    assert chosen(chains(BOXES, "Divide, then subtract.", "90 / 5 = 16."), drafts=True) == {
+        "Divide, then subtract.": "long"
+    }
+    assert chosen(chains(BOXES, "90 / 5 = 16.")) == {}
+
+
+def test_the_controls_keep_as_many_chains_of_each_question():
+    found = chains(BOXES, BRIEF, FULL, "Divide it.") + chains(FRUIT, "Pears are sweet and grow on trees.")
+    assert [chain.kept for chain in shortest(found, FilterContext())] == [False, False, True, True]
+    draws = [[c.kept for c in Random(rank=CONFIG.rank)(found, FilterContext(seed=seed))] for seed in range(30)]
+    assert {tuple(draw) for draw in draws} == {(*(n == at for n in range(3)), True) for at in range(3)}
+
+
+def test_a_users_scorer_sees_only_kept_chains_and_can_decide():
+    seen = []
+
+    def wordiness(found, context):
+        seen.extend(chain.text for chain in found)
+        return [len(chain.text) for chain in found]
+
+    def with_scorer(scorer, weight):
+        values = CONFIG.rank.model_dump()
+        rank = type(CONFIG.rank).model_validate(
+            values | {"scorers": values["scorers"] | {"own": scorer}, "weights": values["weights"] | {"own": weight}}
+        )
+        return chosen([*chains(BOXES, BRIEF, WORDY), read_chain(BOXES, "90 / 5 = 18", 2)], **dict(rank))
+
+    assert (with_scorer(wordiness, 0), seen) == ({BRIEF: "long"}, [])
+    assert (with_scorer(wordiness, 9), seen) == ({WORDY: "long"}, [BRIEF, WORDY])
+    with pytest.raises(InputError, match=r"rank\.scorers\.own must give each of its 2 chains"):
+        with_scorer(lambda found, context: [1], 1)
+
+
+def test_with_a_prior_of_zero_the_fit_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 3))
+    right = rng.random(300) < 1 / (1 + np.exp(-rows @ [2, -1, 0] - 1))
+    expected = LogisticRegression(tol=1e-8).fit(rows, right).coef_[0]
+    assert fit_weights(rows, right, np.zeros(3)) == pytest.approx(expected, abs=1e-3)
+    assert fit_weights(np.c_[rows, np.zeros(300)], right, np.array([0, 0, 0, 5.0]))[3] == pytest.approx(5)
+
+
+def test_weights_are_refitted_on_gold_answers_and_never_on_a_chains_own():
+    def scored(wrong, gold=("7",)):
+        found = []
+        for n in range(200):  # here the long chains are the right ones
+            text = f"Count {'on and ' * (n % 2 * 9 + n % 5)}on.\nAnswer: {8 if n in wrong else 7}"
+            found.append(read_chain(Example(str(n), f"Q{n}", gold, "number"), text, 0))
+        return with_scores(found, measure(found), check_answers(found), CONFIG.rank, 0)
+
+    evens = set(range(0, 200, 2))
+    refitted, one_changed = scored(evens), scored(evens | {1})
+    assert all(chain.weights["length"] > 1 for chain in refitted)
+    assert refitted[1].score == pytest.approx(one_changed[1].score)
+    assert any(a.weights != b.weights for a, b in zip(refitted, one_changed, strict=True))
+    assert not any(chain.weights for chain in (*scored(evens, gold=()), *scored({0, 2})))
+
+
+def test_the_judge_gives_the_probability_of_yes_and_sees_no_gold_answer():
+    replies = [Reply(1, "Yes", [math.log(0.8)]), Reply(1, " no", [math.log(0.9)]), Reply(1, "Yes"), Reply(1, "The")]
+    asked = []
+
+    class Scripted:
+        def generate(self, requests):
+            asked.extend(request.prompt.texts[-1] for request in requests)
+            return enumerate(replies[-len(requests) :])
+
+    found = [replace(chain, example=replace(BOXES, answers=("987",))) for chain in chains(BOXES, *[BRIEF] * 4, WORDY)]
+    judge = Judge(Scripted(), CONFIG.distill.prompts.judge, lambda prompt: WORDY not in prompt.texts[-1])
+    assert judge(found) == pytest.approx([0.8, 0.1, 1, math.nan, math.nan], nan_ok=True)
+    assert all(BRIEF in text and "987" not in text for text in asked)
+    with pytest.raises(InputError, match="neither Yes nor No to 1 of 1"):
+        judge(found[:1])
+
+
+def test_likelihood_is_the_mean_log_probability_that_transformers_gives(llama, tmp_path):
+    student, mode = find_model(str(llama)), replace(CONFIG.all_modes["long"], limit=70)
+    chat, model = student.chat(), AutoModelForCausalLM.from_pretrained(llama)
+    found = [*chains(BOXES, *(f"{n} + 1" for n in range(10)), WORDY * 2), *chains(replace(BOXES, id="r"), BRIEF)]
+    expected = []
+    for chain in found:
+        prompt, reply = chat.prompt(mode.prompt(BOXES)), chat.reply("16", chain.text)
+        labels = torch.tensor([[-100] * len(prompt) + reply])
+        expected.append(
+            -model(torch.tensor([prompt + reply]), labels=labels).loss.item() if len(reply) <= 70 else math.nan
+        )
+    context = FilterContext(
+        student=(student, mode), compute=Compute(StageCache(tmp_path), torch.device("cpu"), "32-true", False)
+    )
+    assert likelihood(found, context) == pytest.approx(expected, abs=1e-4, nan_ok=True)
+    assert np.isnan(expected).sum() == 1
