@@ -25,7 +25,8 @@ from cotwise.generation.base import GREEDY, Request, Sampling, complete
 from cotwise.generation.budget import plan_budget
 from cotwise.generation.local import LocalGenerator
 from cotwise.generation.settings import GenerationSettings
-from cotwise.models.hardware import count_parameters, pick_device, release_memory
+from cotwise.models.fit import count_parameters
+from cotwise.models.hardware import pick_device, release_memory
 
 _SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
 SHAPES = {

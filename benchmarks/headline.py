@@ -14,8 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cotwise.data.prices import Prices
 from cotwise.data.splits import folds
-from cotwise.data.trials import Trial, read_trials
+from cotwise.data.trials import Trial
+from cotwise.data.trials_file import read_trials
 from cotwise.eval.comparison import compare_routers
 from cotwise.eval.seeds import accuracy_interval, paired
 from cotwise.eval.verdict import points
@@ -33,6 +35,7 @@ def rotations(trials: list[Trial]) -> Iterator[list[Trial]]:
 def outcomes(run: Path, development: bool) -> tuple[list[Trial], dict[str, Outcomes]]:
     report, trials = json.loads((run / "report.json").read_bytes()), read_trials(run / "trials.jsonl")
     settings, seed = report["settings"], report["seed"]
+    trials = [replace(trial, prices=Prices(**settings["prices"])) for trial in trials]
     splits = list(rotations(trials)) if development else [trials]
     chosen = Gain(**settings["router"])
     comparisons = [compare_routers(split, ("gain", chosen), settings["window"], False, seed) for split in splits]

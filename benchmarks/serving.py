@@ -20,7 +20,8 @@ from typing import Any
 
 import openai
 
-from cotwise.data.trials import Trial, read_trials
+from cotwise.data.trials import Trial
+from cotwise.data.trials_file import read_trials
 from cotwise.routing.outcomes import replay
 from cotwise.serve.bundle import read_router
 

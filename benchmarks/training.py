@@ -4,7 +4,7 @@ python benchmarks/training.py DATA gsm8k
 python benchmarks/training.py DATA documents    # each question follows 1,000 tokens of other text
 
 TRL trains a question as two rows, one a mode. The first step warms up, and is not counted.
-training_gpu.py needs no download, and training_memory.py measures long traces.
+training_gpu.py needs no download, and training_gpu.py --traces measures long traces.
 """
 
 import argparse

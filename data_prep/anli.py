@@ -4,10 +4,11 @@ from pathlib import Path
 
 from .release import Release, Rows, group_of
 
+_ROUNDS = (1, 2, 3)
 _LABELS = ["entailment", "neutral", "contradiction"]
 
 
-def load(root: Path | None, rounds: tuple[int, ...] = (1, 2, 3)) -> dict[str, Rows]:
+def load(root: Path | None) -> dict[str, Rows]:
     """A local release may hold only some rounds. Without a train split, its development split is trained on."""
     release = Release(root, "anli", "facebook/anli")
 
@@ -15,10 +16,10 @@ def load(root: Path | None, rounds: tuple[int, ...] = (1, 2, 3)) -> dict[str, Ro
         return f"R{number}/{split}.jsonl", f"anli{number}_{split.replace('dev', 'valid')}.json"
 
     def present(split: str) -> list[int]:
-        return [number for number in rounds if not root or any(map(release.find, names(split, number)))]
+        return [number for number in _ROUNDS if not root or any(map(release.find, names(split, number)))]
 
     def rows(split: str) -> Rows:
-        for number in present(split) or rounds:
+        for number in present(split) or _ROUNDS:
             for record in release.records(f"{split}_r{number}", *names(split, number)):
                 premise, label = record.get("premise") or record["context"], record["label"]
                 yield {

@@ -1,8 +1,6 @@
 """The `cotwise` command."""
 
 import argparse
-import dataclasses
-import json
 import runpy
 import sys
 from contextlib import suppress
@@ -115,8 +113,8 @@ def _reasoner(arguments: argparse.Namespace) -> "Reasoner":
 
 
 def _ask(arguments: argparse.Namespace) -> None:
-    from .serve.drift import drift, drift_warning
-    from .serve.files import answer_all, check_out, names_a_file, read_questions
+    from .serve.ask import ask_file, ask_one
+    from .serve.files import check_out, names_a_file, read_questions
 
     from_file = names_a_file(arguments.question)
     if arguments.out:
@@ -127,40 +125,13 @@ def _ask(arguments: argparse.Namespace) -> None:
         raise InputError("With a question file, give choices, context and images in its columns.")
     reasoner = _reasoner(arguments)
     if from_file:
-        examples, given = read_questions(reasoner, Path(arguments.question))
+        ask_file(reasoner, *read_questions(reasoner, Path(arguments.question)), arguments.mode, arguments.out)
+        return
+    example = reasoner.example(arguments.question, arguments.choice, arguments.context, arguments.image)
+    if arguments.out:
+        ask_file(reasoner, [example], [{}], arguments.mode, arguments.out)
     else:
-        examples = [reasoner.example(arguments.question, arguments.choice, arguments.context, arguments.image)]
-        given = [{}]
-    if from_file or arguments.out:
-        answers = answer_all(reasoner, examples, given, arguments.mode, arguments.out)
-        reasoned, tokens = sum(a.reasoning is not None for a in answers), sum(a.tokens for a in answers)
-        print(f"({len(answers):,} replies, {reasoned:,} of them reasoned, in {tokens:,} tokens)", file=sys.stderr)
-        if unread := sum(answer.answer is None for answer in answers):
-            kind = reasoner.manifest.kind
-            print(
-                f"{unread:,} replies are cut off or hold no readable answer. This bundle reads answers of the kind "
-                f"{kind}; the column `text` has each whole reply.",
-                file=sys.stderr,
-            )
-        endings = [(answer.mode, answer.answer is not None) for answer in answers]
-        if not arguments.mode and (sentences := drift(reasoner.manifest.calibration, endings)):
-            print(drift_warning(sentences), file=sys.stderr)
-        if arguments.out:
-            print(f"Answers: {arguments.out}")
-        return
-    (answer,) = reasoner.route(examples, arguments.mode)
-    if arguments.json:
-        print(json.dumps(dataclasses.asdict(answer), ensure_ascii=False))
-        return
-    print(answer.text.strip())
-    facts = [f"{answer.mode} mode", f"{answer.tokens} tokens"]
-    if answer.confidence is not None:
-        facts.append(f"confidence {answer.confidence:.2f}")
-    if not answer.answer:
-        facts.append("cut off" if answer.cut_off else "no readable answer")
-    if answer.shortened:
-        facts.append("context shortened")
-    print(f"({', '.join(facts)})", file=sys.stderr)
+        ask_one(reasoner, example, arguments.mode, arguments.json)
 
 
 def _serve(arguments: argparse.Namespace) -> None:

@@ -14,9 +14,9 @@ from cotwise.data.example import Example
 from cotwise.data.trials import Reply
 from cotwise.distill.arithmetic import equations
 from cotwise.distill.checking import check_answers
-from cotwise.distill.choosing import Random
 from cotwise.distill.collect import given_chains
 from cotwise.distill.context import FilterContext
+from cotwise.distill.controls import Random
 from cotwise.distill.cuts import cut_chains, cut_steps
 from cotwise.distill.filters import apply_filters, curate, most_confident
 from cotwise.distill.reading import read_chain

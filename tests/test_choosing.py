@@ -15,8 +15,8 @@ from transformers import AutoModelForCausalLM
 from cotwise.data.example import Example
 from cotwise.data.trials import Reply
 from cotwise.distill.checking import check_answers
-from cotwise.distill.choosing import Random, shortest
 from cotwise.distill.context import Compute, FilterContext
+from cotwise.distill.controls import Random, shortest
 from cotwise.distill.filters import apply_filters, right_answer
 from cotwise.distill.judge import Judge
 from cotwise.distill.rank import Rank
@@ -57,7 +57,10 @@ def chosen(found, drafts=False, **changes):
         (BOXES, "Divide, then subtract.", 1),
         (FRUIT, "Pears grow on trees and are sweet.", 0),
         (FRUIT, "Fruit is sweet and has seeds inside.", 0.5),
-        (FRUIT, "It is a pear.", 1),
+        (BOXES, "There are 16 pens in each of the boxes.", 1),
+        (FRUIT, "So the right choice here must be a pear.", 1),
+        (replace(FRUIT, choices=("石头", "梨子", "橡树")), "所以是梨子。", 1),
+        (replace(FRUIT, choices=("石头", "梨子", "橡树")), "梨子长在树上而且很甜。", 0),
     ],
 )
 def test_a_chain_is_finished_if_it_works_its_answer_out(example, text, unfinished):
@@ -87,6 +90,29 @@ def test_a_question_is_dropped_only_without_a_usable_chain():
         "Divide, then subtract.": "long"
     }
     assert chosen(chains(BOXES, "90 / 5 = 16.")) == {}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *("3,5 * 2 = 7", "1.200 + 800 = 2.000", "5 / 20 = 25 percent", "1 hour + 30 minutes = 90 minutes"),
+        *("12 + 5 = 2 (mod 15)", "90 / 5 = 17. Wait, that is a mistake: 90 / 5 = 18"),
+    ],
+)
+def test_a_sound_step_is_not_taken_for_false_arithmetic(step):
+    assert chosen(chains(BOXES, step))
+
+
+def test_no_brevity_makes_up_for_a_judges_doubt_or_for_not_fitting_the_limit():
+    def kept(verdicts, limit=1024):
+        student = (None, replace(CONFIG.all_modes["long"], limit=limit))
+        context = FilterContext(judge=lambda _: verdicts, student=student, drafts=True, size=len)
+        found = Rank(rank=CONFIG.rank, csbert=CONFIG.csbert)(chains(BOXES, BRIEF, FULL, WORDY), context)
+        return [chain.teaches if chain.kept else None for chain in found]
+
+    assert kept([0.4, 0.6, 0.6]) == [None, "draft", "long"]
+    assert kept([0.4, 0.6, 0.6], limit=100) == [None, "long", None]
+    assert kept([0.4, 0.4, 0.4]) == ["long", None, None]
 
 
 def test_the_controls_keep_as_many_chains_of_each_question():
@@ -126,18 +152,19 @@ def test_with_a_prior_of_zero_the_fit_is_scikit_learns():
 
 
 def test_weights_are_refitted_on_gold_answers_and_never_on_a_chains_own():
-    def scored(wrong, gold=("7",)):
+    def scored(wrong, gold=("7",), rank=CONFIG.rank):
         found = []
         for n in range(200):  # here the long chains are the right ones
             text = f"Count {'on and ' * (n % 2 * 9 + n % 5)}on.\nAnswer: {8 if n in wrong else 7}"
             found.append(read_chain(Example(str(n), f"Q{n}", gold, "number"), text, 0))
-        return with_scores(found, measure(found), check_answers(found), CONFIG.rank, 0)
+        return with_scores(found, measure(found), check_answers(found), rank, 0)
 
     evens = set(range(0, 200, 2))
     refitted, one_changed = scored(evens), scored(evens | {1})
     assert all(chain.weights["length"] > 1 for chain in refitted)
     assert refitted[1].score == pytest.approx(one_changed[1].score)
     assert any(a.weights != b.weights for a, b in zip(refitted, one_changed, strict=True))
+    assert "length" not in scored(evens, rank=configure("rank.weights.length=-2").rank)[0].weights
     assert not any(chain.weights for chain in (*scored(evens, gold=()), *scored({0, 2})))
 
 
@@ -148,13 +175,13 @@ def test_the_judge_gives_the_probability_of_yes_and_sees_no_gold_answer():
     class Scripted:
         def generate(self, requests):
             asked.extend(request.prompt.texts[-1] for request in requests)
-            return enumerate(replies[-len(requests) :])
+            return enumerate(replies[len(replies) - len(requests) :])
 
     found = [replace(chain, example=replace(BOXES, answers=("987",))) for chain in chains(BOXES, *[BRIEF] * 4, WORDY)]
     judge = Judge(Scripted(), CONFIG.distill.prompts.judge, lambda prompt: WORDY not in prompt.texts[-1])
     assert judge(found) == pytest.approx([0.8, 0.1, 1, math.nan, math.nan], nan_ok=True)
     assert all(BRIEF in text and "987" not in text for text in asked)
-    with pytest.raises(InputError, match="neither Yes nor No to 1 of 1"):
+    with pytest.raises(InputError, match="neither Yes nor No for 1 of 1"):
         judge(found[:1])
 
 

@@ -12,7 +12,7 @@ from tiny import questions, save_model, write_jsonl
 
 import cotwise
 from cotwise import InputError, Reasoner
-from cotwise.data.trials import read_trials
+from cotwise.data.trials_file import read_trials
 from cotwise.distill import csbert
 from cotwise.distill.collect import collect_chains
 from cotwise.distill.context import FilterContext
@@ -126,6 +126,7 @@ def test_new_rows_and_refitted_topics_cost_only_the_new_questions_calls(run, tau
         assert [calls(150)[0], calls(155)[0]] == [4 * 150, 4 * 5]
         count, folder = calls(155, "topics.steps=12", "topics.words=4")
         assert (count, server.seen) == (0, [])
+    assert any("under earlier topics" in note for note in report_of(folder)["notes"]) == bool(topics)
     described = report_of(folder)["chains"].get("topics", {"all": []})["all"]
     assert sum(bool(topic["description"]) for topic in described) == sum(topic["size"] > 0 for topic in described)
 
@@ -262,6 +263,13 @@ def test_a_users_own_columns_come_back_in_chains_jsonl_as_they_came(run, tiny, t
         for chain, given in zip(chains_of(folder), own, strict=True):
             assert {name: chain["given_score" if name == "score" else name] for name in given} == given
             assert [name for name in chain if name.startswith("given_")] == ["given_score"]
+
+
+def test_full_leaves_out_the_draft_mode_where_no_question_has_a_choice(run, tiny, tmp_path):
+    rows = [row | {"rationale": f"So it is {row['answer']}"} for row in sums(20)]
+    report = report_of(run("+experiment=full", *tiny, f"data.train={write_jsonl(tmp_path / 'q.jsonl', rows)}"))
+    assert "draft" not in report["overall"]["policies"]
+    assert any("No draft mode was trained" in note for note in report["notes"])
 
 
 def test_an_unfiltered_wrong_chain_keeps_its_own_answer(run, tiny, tmp_path):

@@ -14,6 +14,7 @@ from cotwise.generation.kv_cache import Extent, KVCache
 from cotwise.generation.loading import load_for_generation
 from cotwise.generation.settings import GenerationSettings
 from cotwise.models import hardware
+from cotwise.models.fit import require_fit
 from cotwise.models.reference import find_model
 from cotwise.models.weights import load_model
 
@@ -85,9 +86,9 @@ def test_the_limit_of_a_slurm_job_holds(monkeypatch):
 
 
 def test_half_weights_fit_where_float32_would_not():
-    hardware.require_fit(SMOLLM2_1_7B, "32-true", False, 6 * 10**9, half_weights=True)
+    require_fit(SMOLLM2_1_7B, "32-true", False, 6 * 10**9, half_weights=True)
     with pytest.raises(InputError, match=r"6\.8 GB"):
-        hardware.require_fit(SMOLLM2_1_7B, "32-true", False, 6 * 10**9)
+        require_fit(SMOLLM2_1_7B, "32-true", False, 6 * 10**9)
 
 
 def saved(model, folder):

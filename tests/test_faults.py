@@ -52,7 +52,7 @@ def full(learnt, encoder, llama, tmp_path):
         *[f"data.train={write_jsonl(tmp_path / 'q.jsonl', rows)}", "distill.prompts.reason=${prompts.long}"],
         *[f"distill.encoder={encoder}", "distill.samples=2", "distill.prompts.topic=''", "topics.steps=20", "window=4"],
         *[
-            "csbert.max_steps=2",
+            *["topics.count=4", "rank.weights.coefficient=0.2", "rank.weights.likelihood=0.2", "csbert.max_steps=2"],
             "limits.short=4",
             "limits.long=24",
             "finetune.checkpoint_seconds=0",

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 
 from cotwise.data.example import Example
 from cotwise.data.kinds import Kind
-from cotwise.data.statements import split_solution
+from cotwise.data.statements import split_solution, steps_of
 from cotwise.data_prep.release import parse, read
 from cotwise.eval import grade
 from cotwise.grading import symbolic
-from cotwise.grading.answers import read_answer, read_reply, reasoning_of
+from cotwise.grading.answers import read_answer, read_reply
 from cotwise.grading.metrics import judge
 
 OPTIONS = ("a dog", "New York", "York", "True")
@@ -226,7 +226,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(get_args(Kind)))
 def test_no_reply_crashes_the_reader(reply, kind):
     assert read_answer(reply, kind, OPTIONS, labels=OPTIONS).answer != ""
-    assert len(reasoning_of(reply)) <= len(reply) + 1
+    assert len(steps_of(reply)) <= len(reply) + 1
 
 
 WORDS = st.text(st.characters(categories=["L", "N", "P", "S"]) | st.sampled_from(" .,()aAB1"), min_size=1, max_size=30)

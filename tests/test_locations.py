@@ -50,6 +50,12 @@ def test_a_folder_of_splits_gives_only_the_one_that_is_asked_for(tmp_path):
     assert asked(f"{tmp_path}:dev") == "dev?"
 
 
+def test_a_folders_train_file_is_not_tested_on_beside_one_with_another_name(tmp_path):
+    for name in ("train", "eval"):
+        write(tmp_path / f"{name}.jsonl", name)
+    assert (asked(tmp_path, "train"), asked(tmp_path)) == ("train?", "eval?")
+
+
 @pytest.mark.parametrize("make", [list, pandas.DataFrame, datasets.Dataset.from_list])
 def test_rows_in_memory_are_read_and_never_dumped(make):
     data = DataSettings.model_validate({"sets": {"mine": {"test": make(rows("secret", "z"))}}})

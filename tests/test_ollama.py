@@ -12,9 +12,11 @@ from tiny import write_jsonl
 
 from cotwise.data.example import Message
 from cotwise.data.prompts import Prompt
-from cotwise.data.trials import read_trials
+from cotwise.data.trials_file import read_trials
 from cotwise.generation.base import Request, Sampling, complete
-from cotwise.generation.server import ServerGenerator, ServerSettings, TooLong
+from cotwise.generation.server import ServerGenerator
+from cotwise.generation.server_errors import TooLong
+from cotwise.generation.server_settings import ServerSettings
 from cotwise.models.reference import find_model
 from cotwise.pipeline.entry import configure
 from cotwise.pipeline.run import run_experiment

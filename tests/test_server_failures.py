@@ -12,7 +12,9 @@ from cotwise.errors import InputError
 from cotwise.generation.base import Request, complete
 from cotwise.generation.cache import CachedGenerator
 from cotwise.generation.redaction import redact, redact_override
-from cotwise.generation.server import ServerGenerator, ServerSettings, TooLong
+from cotwise.generation.server import ServerGenerator
+from cotwise.generation.server_errors import TooLong
+from cotwise.generation.server_settings import ServerSettings
 from cotwise.generation.streaming import Cancelled, StreamHandle
 from cotwise.pipeline.entry import configure
 

@@ -15,7 +15,8 @@ from cotwise.data.prompts import Prompt
 from cotwise.errors import InputError
 from cotwise.generation.base import Request, complete
 from cotwise.generation.cache import CachedGenerator
-from cotwise.generation.server import ServerGenerator, ServerSettings
+from cotwise.generation.server import ServerGenerator
+from cotwise.generation.server_settings import ServerSettings
 
 REQUESTS = [Request(Prompt.of(f"q{index}"), 5) for index in range(12)]
 KEY = "sk-test-0123456789abcdef"

@@ -12,10 +12,10 @@ from mock_server import completion, serving
 
 from cotwise import Reasoner
 from cotwise.data.questions import Layout, read_examples
+from cotwise.data.statements import steps_of
 from cotwise.data.tables import read_rows
 from cotwise.distill.export import with_kept_chains
 from cotwise.eval.report import read_report
-from cotwise.grading.answers import reasoning_of
 from cotwise.report.comparison import compare
 
 pytestmark = pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_stored_chains_are_a_question_file_and_give_their_rationales(stored):
         for _, example in read_examples(read_rows(path, "question"), Layout(), "", True)
     ]
     taught = with_kept_chains(bare, path)
-    assert [example.rationale and reasoning_of(example.rationale) for example in taught] == [
+    assert [example.rationale and steps_of(example.rationale) for example in taught] == [
         "3 + 4 = 7",
         "It is 4",
         None,

@@ -16,9 +16,9 @@ from transformers import AutoConfig
 from cotwise import Reasoner
 from cotwise.data.example import Example
 from cotwise.data.trees import SFTExample, encode
-from cotwise.data.trials import read_trials
+from cotwise.data.trials_file import read_trials
 from cotwise.errors import InputError
-from cotwise.models.hardware import require_fit
+from cotwise.models.fit import require_fit
 from cotwise.models.reference import find_model
 from cotwise.models.weights import load_model
 from cotwise.serve.bundle import read_bundle

@@ -5,7 +5,7 @@ defaults:
   - override /model: smollm2_135m
 name: students
 data: {max_calibration: 8}
-limits: {short: 12, long: 192}
+limits: {short: 6, long: 192}
 prompts: {extract: never}
 untuned: 0
 finetune: {batch_size: 8}

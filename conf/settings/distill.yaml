@@ -4,9 +4,9 @@ distill:
   filters: null # A list of `_target_`s, in place of the method's own filters
   student: true # False stops after the filters
   short_targets: true # False trains the long mode alone
-  drafts: false # Also train the draft mode, on each question's briefest sound chain. `full` does
+  drafts: false # Train the draft mode, if `modes` has it, on each question's briefest sound chain. `full` does
   use_given: true # A row's `rationale` is its chain
-  samples: auto # The teacher's chains for a question. `auto` is 4, or 1 at a temperature of 0
+  samples: auto # The teacher's chains for a question. `auto` is 4, or 1 for `rationales` or at a temperature of 0
   temperature: 0.6 # Of those samples
   seed: 0 # Of topics and samples, so that another `seed` pays for no new ones
   references: 200 # Test questions whose chains are compared with the teacher's
@@ -36,7 +36,7 @@ distill:
       Is every step of this solution correct? Reply with one word, Yes or No.
 
 topics:
-  count: 0 # Topics to fit and to tell the teacher about. The paper has 50
+  count: 0 # Topics to fit and to tell the teacher about. The paper has 50. At 0 the other `topics` settings rest
   words: 10 # That stand for a topic
   encoder: ${distill.encoder} # The pretrained encoder that it starts from
   vocabulary: 5000 # The most words
@@ -44,7 +44,7 @@ topics:
   steps: 150 # Of 256 questions each
 
 csbert:
-  encoder: ${distill.encoder} # The pretrained encoder that it starts from
+  encoder: ${distill.encoder} # The pretrained encoder that it starts from. CSBert runs only where `rank` asks for the coefficient
   epochs: 1 # In each fold. 0 leaves the encoder untrained
   max_steps: 50 # In each fold
   batch_size: 16 # True triples a step, each with its false ones
@@ -55,7 +55,7 @@ csbert:
 rank:
   per_question: 1 # The chains kept of each question
   brevity: 4.0 # The log-odds of the score that a chain gives up, in that choice, for being e times as long
-  refit: true # Refit the weights, cross-fitted, on a set with gold answers and 50 right and 50 wrong chains
+  refit: true # Refit the weights that you leave as they are, cross-fitted, on a set with gold answers and 50 right and 50 wrong chains
   scorers: # Further signals, by name. One runs only if its weight is not 0; see [your own](python.md#a-scorer)
     likelihood: {_target_: cotwise.distill.scorers.likelihood}
     judge: {_target_: cotwise.distill.scorers.judge}

@@ -43,10 +43,10 @@ methods:
     filters: [*right_answer, *no_repeats]
   random:
     topics: true
-    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.choosing.Random}]
+    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.controls.Random}]
   shortest:
     topics: true
-    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.choosing.shortest}]
+    filters: [*right_answer, *no_repeats, {_target_: cotwise.distill.controls.shortest}]
 
   # The paper's ablations.
   no_rank:

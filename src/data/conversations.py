@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from .cells import as_records, as_text
 from .example import Message
+from .thoughts import THOUGHT_FIELDS
 
 _ROLES: dict[str, Literal["system", "user", "assistant"]] = {
     "system": "system",
@@ -18,7 +19,6 @@ _ROLES: dict[str, Literal["system", "user", "assistant"]] = {
     "model": "assistant",
     "bot": "assistant",
 }
-_THOUGHT_KEYS = ("reasoning_content", "reasoning", "thinking")
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _IMAGE_PARTS = ("image", "image_url", "input_image")
 _DATA_URL = re.compile(r"data:[\w/.+-]*;base64,")
@@ -98,13 +98,13 @@ def _turn(message: dict[str, Any]) -> Turn:
         raise ValueError(f"a message has the role {named[:40]!r}. Use system, user and assistant.")
     content = message.get("content", message.get("value"))
     texts, images = [], []
-    thoughts = [message.get(key) for key in _THOUGHT_KEYS if message.get(key)][:1]
+    thoughts = [message.get(key) for key in THOUGHT_FIELDS if message.get(key)][:1]
     for part in content if isinstance(content, list) else [content]:
         if not isinstance(part, dict):
             texts.append(part)
         elif part.get("type", "text") in _TEXT_PARTS:
             texts.append(part.get("text"))
-        elif part["type"] in _THOUGHT_KEYS:
+        elif part["type"] in THOUGHT_FIELDS:
             thoughts.append(part.get(part["type"]) or part.get("text"))
         elif part["type"] in _IMAGE_PARTS:
             images.append(_image(part))

@@ -39,6 +39,7 @@ class Example:
     messages: tuple[Message, ...] = ()  # before the question: a system prompt, and earlier turns
     labels: tuple[str, ...] = ()  # where the answer is one of a fixed set that no prompt lists: that set
     decimal_mark: Literal[".", ","] | None = None  # of a number answer, where the file shows it
+    multiline: bool = False  # a text answer may run over several lines
     option_lines: str = ""  # where `choices` were the closing lines of the question: those lines, as typed
     default_system: bool = False  # the system prompt in `messages` is the run's, and not the row's own
     unused_cells: str = ""  # when distilling: the row's other columns as a JSON object, for chains.jsonl

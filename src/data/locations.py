@@ -169,7 +169,9 @@ def _folder_files(folder: Path, split: str, asked: str | None) -> list[Path]:
         for name in (name for names in _SPLIT_NAMES.values() for name in names if name in words):
             by_split.setdefault(name, []).append(file)
     if len(by_split) < 2 and not asked:
-        return files
+        named = [file for own in by_split.values() for file in own]
+        is_ours = not by_split.keys().isdisjoint(_SPLIT_NAMES[split])
+        return [file for file in files if (file in named) == is_ours] or files
     if not by_split:
         raise InputError(f"No file in {folder} is named for a split. Leave out ':{asked}'.")
     return by_split[_pick_split(folder, by_split, split, asked)]

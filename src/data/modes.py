@@ -1,6 +1,6 @@
 """A mode is one way to ask a question: directly, step by step, within a budget. Prompts and limits define them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -13,6 +13,11 @@ from .kinds import Kind, for_kind
 from .prompts import Prompt, Thinking, conclusion, question_text
 
 PROBE, SHORT, DRAFT, LONG, TALE = "probe", "short", "draft", "long", "tale"
+
+
+def with_ends(ladder: Iterable[str]) -> tuple[str, ...]:
+    """Every report compares short with long, whatever modes the router climbs."""
+    return tuple(dict.fromkeys((SHORT, *ladder, LONG)))
 
 
 class Demonstration(Settings):

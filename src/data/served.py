@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from ..settings import Settings
 from .example import Example
 from .kinds import Kind
+from .options import split_options
 from .splits import Splits
 
 T = TypeVar("T")
@@ -19,6 +20,8 @@ class ServedKinds(Settings):
     choice_kind: Kind = "choice"  # of one with choices
     labels: tuple[str, ...] = ()
     decimal_mark: Literal[".", ","] | None = None
+    multiline: bool = False
+    finds_options: bool = True  # false where a question's lettered lines were mostly statements
 
     @classmethod
     def of(cls, splits: Splits, tuned: bool = True) -> "ServedKinds":
@@ -28,7 +31,10 @@ class ServedKinds(Settings):
         choice_kinds: set[Kind] = {example.kind for example in held_out if example.choices}
         kind = _common(kinds, "math" if kinds <= {"number", "math"} else "any") if kinds else "text"
         labels = (label for own in {example.labels for example in held_out} for label in own)
+        lettered = [example for example in held_out if example.option_lines or split_options(example.question)[1]]
         return cls(
+            multiline=any("\n" in answer for example in held_out for answer in example.answers),
+            finds_options=2 * sum(bool(example.choices) for example in lettered) >= len(lettered),
             kind=kind,
             choice_kind=_common(choice_kinds, "multi_choice") if choice_kinds else "choice",
             labels=tuple(sorted(set(labels))) if kind == "label" else (),
@@ -37,9 +43,13 @@ class ServedKinds(Settings):
 
     def apply(self, example: Example) -> Example:
         kind = self.choice_kind if example.choices else self.kind
-        if (example.kind, example.labels, example.decimal_mark) == (kind, self.labels, self.decimal_mark):
-            return example
-        return replace(example, kind=kind, labels=self.labels, decimal_mark=self.decimal_mark)
+        read: dict[str, Any] = {
+            "kind": kind,
+            "labels": self.labels,
+            "decimal_mark": self.decimal_mark,
+            "multiline": self.multiline,
+        }
+        return example if all(getattr(example, name) == read[name] for name in read) else replace(example, **read)
 
 
 def served_system(splits: Splits, default: str | None) -> str | None:

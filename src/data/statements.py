@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .markers import LEAD_IN, MARKER
+from .thoughts import split_thought
 
 _MAX_STATEMENTS = 12  # only the last ones are looked at, so that a reply that loops costs linear time
 _MAX_ENCLOSED = 4000  # characters in a box or a JSON value
@@ -35,9 +36,9 @@ class Statement:
 def split_thinking(text: str) -> tuple[str, str]:
     """(think block, the rest). A template may have opened the block, and a cut-off reply never closes it."""
     text = text.replace("[THINK]", "<think>").replace("[/THINK]", "</think>")
-    thought, closed, rest = text.rpartition("</think>")
-    if not closed and text.lstrip().startswith("<think>"):
-        thought, rest = text, ""
+    thought, closed, rest = text.rpartition("</think>")  # the last, as a model may think twice
+    if not closed and "<" in text:
+        thought, rest = split_thought(text)
     return thought.replace("<think>", "").replace("</think>", "\n").strip(), rest.strip()
 
 

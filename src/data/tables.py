@@ -7,7 +7,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -43,6 +43,13 @@ class _Line(NamedTuple):
 def column_key(name: str) -> str:
     """Column names match whatever their letter case, spaces, dashes and underscores."""
     return re.sub(r"[\s_\u200b\ufeff-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """For a user's column beside ours. `taken` are column keys."""
+    while column_key(name) in taken:
+        name = f"given_{name}"
+    return name
 
 
 def file_format(path: Path) -> str:

@@ -9,7 +9,17 @@ from typing import Any
 
 TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")  # such as </think>, <|end|> or [THINK]
 _OPEN, _CLOSE = "<think>", "</think>"
-_THOUGHT_FIELDS = ("reasoning_content", "thinking", "reasoning")
+THOUGHT_FIELDS = ("reasoning_content", "reasoning", "thinking")  # of a message
+# How a thought opens and closes where it is left in the text: Qwen, Magistral, Gemini, Gemma 4, gpt-oss.
+THOUGHT_MARKS = (
+    ("<think>", "</think>"),
+    ("[THINK]", "[/THINK]"),
+    ("<thought>", "</thought>"),
+    ("<|channel>thought", "<channel|>"),
+    ("<|channel|>analysis<|message|>", "<|end|>"),
+)
+_FINAL_CHANNEL = re.compile(r"\A(<\|start\|>assistant)?<\|channel\|>final<\|message\|>|<\|return\|>\Z")
+_BARE_CHANNELS = re.compile(r"analysis(.*?)assistantfinal(.*)", re.S)  # gpt-oss without its special tokens
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,27 @@ def split_normal_form(reply: str) -> tuple[str | None, str]:
     return thought.strip(), answer.lstrip()
 
 
+def split_thought(text: str) -> tuple[str, str]:
+    """(thought, answer). A template may have opened the thought, and a cut-off reply never closes it."""
+    if channels := _BARE_CHANNELS.fullmatch(text):
+        return channels[1].strip(), channels[2]
+    start = text.lstrip()
+    for opening, closing in THOUGHT_MARKS:
+        if start.startswith(opening) or (closing in ("</think>", "[/THINK]") and closing in text):
+            thought, _, answer = start.removeprefix(opening).partition(closing)
+            return thought.strip(), _FINAL_CHANNEL.sub("", answer).lstrip()
+    return "", _FINAL_CHANNEL.sub("", text)
+
+
+def joined(thought: str, answer: str, ended: bool) -> str:
+    """A reply's text. Its think block stays open until the thought has ended."""
+    if not thought:
+        return answer
+    if not answer and not ended:
+        return f"<think>\n{thought}"
+    return f"<think>\n{thought}\n</think>\n\n{answer}"
+
+
 class ReplyParser:
     """Puts replies into the normal form, with transformers' response parser.
 
@@ -53,7 +84,7 @@ class ReplyParser:
         fields = _fields(form, self._opening)
         self.delimiters = " ".join((self._opening, form.closing, form.answer_header))
         if declared and not thought:
-            for name in declared["fields"].keys() & _THOUGHT_FIELDS:
+            for name in declared["fields"].keys() & THOUGHT_FIELDS:
                 fields["thought"] = declared["fields"][name]
                 self.delimiters = str(fields["thought"]).replace("\\", "")
         self._template = load_response_template({"start_anchor": _OPEN, "fields": fields})

@@ -13,7 +13,8 @@ from .images import ImageRef
 from .modes import DRAFT, LONG, SHORT, Mode
 
 TOO_LONG = "rationales dropped: longer than limits.long"
-MOST_BRANCHES = 8  # a tree is never split between micro-batches
+_MOST_BRANCHES = 8  # a tree is never split between micro-batches
+Pair = tuple[list[int], list[int]]  # the ids of a prompt and its reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +34,7 @@ class Tree:
     picture: ImageRef | None = None
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[list[int], list[int]]], picture: ImageRef | None = None) -> "Tree":
-        """From the (prompt, reply) ids of each mode."""
+    def of(cls, pairs: Sequence[Pair], picture: ImageRef | None = None) -> "Tree":
         prefix = commonprefix([prompt[:-1] for prompt, _ in pairs])
         branches = (Branch(array("i", prompt[len(prefix) :]), array("i", reply)) for prompt, reply in pairs)
         return cls(array("i", prefix), tuple(branches), picture)
@@ -86,15 +86,26 @@ def encode(
                 counts["train rows dropped: answer longer than limits.short"] += 1
                 continue
             pairs.append((prompt, reply))
-        fitting = []
-        for mode, chains in ((modes[LONG], target.chains), (modes[DRAFT], target.drafts)):
-            prompt = chat.prompt(mode.prompt(target.example)) if chains else []
-            replies = [chat.reply(answer, steps, begin=mode.begin, think=mode.think) for steps, answer in chains]
-            fitting += [(prompt, reply) for reply in replies if len(reply) <= min(mode.limit, window - len(prompt))]
-        counts[TOO_LONG] += len(target.chains) + len(target.drafts) - len(fitting)
+        reasoned = [
+            *reasoned_pairs(target.example, target.chains, chat, modes[LONG], window),
+            *reasoned_pairs(target.example, target.drafts, chat, modes[DRAFT], window),
+        ]
+        fitting = [pair for pair in reasoned if pair]
+        counts[TOO_LONG] += len(reasoned) - len(fitting)
         if pairs and not fitting:
             counts["train rows without a rationale, which train the short mode only"] += 1
-        pairs += fitting
-        for start in range(0, len(pairs), MOST_BRANCHES):
-            trees.append(Tree.of(pairs[start : start + MOST_BRANCHES], target.example.image))
+        trees += trees_of(pairs + fitting, target.example.image)
     return trees
+
+
+def reasoned_pairs(
+    example: Example, chains: Sequence[tuple[str, str]], chat: Chat, mode: Mode, window: int
+) -> list[Pair | None]:
+    """For each chain's steps and answer, or None where its reply is too long."""
+    prompt = chat.prompt(mode.prompt(example)) if chains else []
+    replies = (chat.reply(answer, steps, begin=mode.begin, think=mode.think) for steps, answer in chains)
+    return [(prompt, reply) if len(reply) <= min(mode.limit, window - len(prompt)) else None for reply in replies]
+
+
+def trees_of(pairs: Sequence[Pair], image: ImageRef | None) -> list[Tree]:
+    return [Tree.of(pairs[start : start + _MOST_BRANCHES], image) for start in range(0, len(pairs), _MOST_BRANCHES)]

@@ -32,6 +32,8 @@ _REWRITES = [
         (r"(?<=[\d)])²", "^2"),
         (r"(?<=[\d)])³", "^3"),
         (r"(?<=\d),(?=\d{3}(?!\d))", ""),
+        (r"(?<=\d),(?=\d)", "."),
+        (r" ?per ?cent\b", "%"),
         (r"\\times|\\cdot|[\u00d7\u00b7]|(?<=[\d)%])[xX](?=[\d(.])|(?<=[\w)%] )[xX](?= [\d(.])", "*"),
         (r"\\div|\u00f7", "/"),
         (r"(?<![\d.])(\d+) (\d+/\d+)", r"(\1+\2)"),
@@ -40,6 +42,10 @@ _REWRITES = [
         (r"(?<![\d.])0+(?=\d)", ""),
     ]
 ]
+_MEASURES = re.compile(
+    r"\d ?(second|minute|hour|day|week|month|year|inch|f[oe]+t|yard|cent|dollar|pound|ounce|[kcm]?m\b|k?g\b)"
+)
+_OTHER_ARITHMETIC = re.compile(r"mod\b|\bmodul|\bbase\b|\bremainder|\d_")
 _SIGNS = "0123456789.+-*/()%^ "
 _LONGEST = 400  # characters of an expression
 
@@ -54,6 +60,8 @@ class Equation:
 def equations(step: str) -> Iterator[Equation]:
     if "=" not in step:
         return
+    # "1 hour + 30 minutes = 90 minutes" and "12 + 5 = 2 (mod 15)" are true.
+    unchecked = len(set(_MEASURES.findall(step))) > 1 or bool(_OTHER_ARITHMETIC.search(step))
     text = plain(step)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
@@ -62,7 +70,7 @@ def equations(step: str) -> Iterator[Equation]:
         operands = tuple(map(float, re.findall(_NUMBER, left)))
         said, found = _values(right), _values(left)
         if len(operands) > 1 and said and found:
-            yield Equation(operands, said[0], _holds(found, said, right))
+            yield Equation(operands, said[0], unchecked or _holds(found, said, right))
 
 
 def _holds(found: list[float], said: list[float], right_side: str) -> bool:
@@ -110,9 +118,13 @@ def _opening(text: str) -> str:
 
 
 def _values(expression: str) -> list[float]:
-    """What it may stand for: a percent sign is a hundredth or a mere unit. Empty if it is no arithmetic."""
+    """What it may stand for: a percent sign is a hundredth or a mere unit, and 1.200 may be 1200.
+
+    Empty if it is no arithmetic.
+    """
     expression = expression[: _LONGEST + 1].replace("^", "**")
     readings = dict.fromkeys(re.sub(rf"({_NUMBER}) ?%", form, expression) for form in (r"\1", r"(\1/100)"))
+    readings[re.sub(r"\b([1-9]\d{0,2})\.(?=\d{3}(?!\d))", r"\1", next(iter(readings)))] = None
     try:
         return [_evaluate(ast.parse(text.strip(), mode="eval").body) for text in readings if _readable(text)]
     except (SyntaxError, KeyError, ValueError, ArithmeticError, RecursionError):

@@ -6,9 +6,9 @@ from dataclasses import replace
 from ..data.chains import Chain
 from ..data.example import Example
 from ..data.numbers import as_number, same_number, value
-from ..grading.answers import normal
 from ..grading.formulas import canonical
 from ..grading.metrics import judge
+from ..grading.texts import normal
 from ..grouping import grouped
 
 WRONG, OUTVOTED, NO_MAJORITY = "wrong answer", "minority answer", "no majority answer"
@@ -41,6 +41,11 @@ def by_question(chains: Sequence[Chain]) -> dict[tuple[str, str], list[int]]:
     """The indexes of each question's chains, without the replies that are none."""
     sound = (index for index, chain in enumerate(chains) if not chain.fault)
     return grouped(sound, lambda index: chains[index].key)
+
+
+def kept_by_question(chains: Sequence[Chain]) -> list[list[int]]:
+    kept = (index for index, chain in enumerate(chains) if chain.kept)
+    return list(grouped(kept, lambda index: chains[index].key).values())
 
 
 def majority(chains: Sequence[Chain], break_ties: bool = False) -> list[Chain]:

@@ -1,86 +1,67 @@
-"""Choose among each question's chains: the best that work their answer out, and the controls that this must beat."""
+"""Choose among each question's chains: the best of those that work their answer out."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median_high
+from typing import NamedTuple
 
 import scipy
 
 from ..data.chains import Chain
 from ..data.modes import DRAFT
-from ..grouping import grouped
-from ..settings import Settings
-from ..storage import digest
+from .checking import kept_by_question
 from .context import FilterContext
-from .cuts import kept_by_benchmark, kept_count
 from .settings import RankSettings
 
 FALSE_ARITHMETIC, NOT_CHOSEN = "false arithmetic", "another chain is better"
+_CLOSING_TOKENS = 16  # allowed for the line that states the answer
 
 
-def choose(chains: Sequence[Chain], settings: RankSettings, drafts: bool) -> list[Chain]:
-    """`chains` have their scores. With `drafts`, a question with several finished ones teaches two modes."""
-    chains = [chain.reject(FALSE_ARITHMETIC) if chain.signals.get("false_arithmetic") else chain for chain in chains]
-    chosen = [chain.reject(NOT_CHOSEN) for chain in chains]
+class Flaws(NamedTuple):
+    """What no score or brevity makes up for, the gravest first."""
+
+    too_long: bool  # for the student to learn
+    doubted: bool  # by the judge
+    unfinished: float
+
+    @property
+    def sound(self) -> bool:
+        return not (self.too_long or self.doubted or self.unfinished == 1)
+
+
+def choose(chains: Sequence[Chain], settings: RankSettings, context: FilterContext) -> list[Chain]:
+    """`chains` have their scores. Where drafts are wanted, a question with several sound ones teaches two modes."""
+    longest = context.student[1].limit - _CLOSING_TOKENS if context.student else math.inf
+
+    def weighted(index: int, signal: str) -> float:
+        return chains[index].signals.get(signal, 0) if settings.weights.get(signal) else 0
 
     def length(index: int) -> float:
         return chains[index].signals["length"]
 
-    def rank(index: int) -> tuple[float, float, str]:
-        chain = chains[index]
-        merit = scipy.special.logit(chain.score) - settings.brevity * length(index)
-        return chain.signals["unfinished"], -merit, chain.text
+    def flaws(index: int) -> Flaws:
+        doubted = chains[index].signals.get("judge", 1) < 0.5
+        return Flaws(math.exp(length(index)) > longest, doubted, weighted(index, "unfinished"))
 
-    for indices in _kept_by_question(chains):
-        indices.sort(key=rank)
-        finished = [index for index in indices if rank(index)[0] == rank(indices[0])[0]]
-        if drafts and len(finished) > 1:
-            briefest, middle = min(finished, key=length), median_high(map(length, finished))
+    def merit(index: int) -> float:
+        return float(scipy.special.logit(chains[index].score) - settings.brevity * length(index))
+
+    chains = [  # a chain with second thoughts may go on to mend its equation
+        chain.reject(FALSE_ARITHMETIC)
+        if weighted(index, "false_arithmetic") and not chain.signals["second_thoughts"]
+        else chain
+        for index, chain in enumerate(chains)
+    ]
+    chosen = [chain.reject(NOT_CHOSEN) for chain in chains]
+    for indices in kept_by_question(chains):
+        indices.sort(key=lambda index: (flaws(index), -merit(index), chains[index].text))
+        best = [index for index in indices if flaws(index) == flaws(indices[0])]
+        if context.drafts and len(best) > 1 and flaws(best[0]).sound:
+            briefest, middle = min(best, key=length), median_high(map(length, best))
             chosen[briefest] = replace(chains[briefest], teaches=DRAFT)
             indices.remove(briefest)
-            indices.sort(key=lambda index: index not in finished or length(index) < middle)  # the full ones first
+            indices.sort(key=lambda index: index not in best or length(index) < middle)  # the full ones first
         for index in indices[: settings.per_question]:
             chosen[index] = chains[index]
     return chosen
-
-
-def shortest(chains: list[Chain], context: FilterContext) -> list[Chain]:
-    """A control: each question's chain of the fewest tokens, whatever it says."""
-    return _first(
-        chains, _kept_by_question(chains), lambda c: (context.size(c.text), c.text), lambda _: 1, "not shortest"
-    )
-
-
-class Random(Settings):
-    """A control: as many chains as the rank filter keeps, of each question or of each set, drawn at random."""
-
-    rank: RankSettings
-
-    def __call__(self, chains: list[Chain], context: FilterContext) -> list[Chain]:
-        def lot(chain: Chain) -> tuple[str]:
-            return (digest(context.seed, chain.example.identity, chain.text),)
-
-        if self.rank.cuts_sets:
-            sets = list(kept_by_benchmark(chains).values())
-            return _first(chains, sets, lot, lambda size: kept_count(size, self.rank.share), "not drawn")
-        return _first(chains, _kept_by_question(chains), lot, lambda _: self.rank.per_question, "not drawn")
-
-
-def _first(
-    chains: Sequence[Chain],
-    parts: Sequence[list[int]],
-    order: Callable[[Chain], tuple[object, ...]],
-    count: Callable[[int], int],
-    reason: str,
-) -> list[Chain]:
-    """Of each part, all but the first `count(its size)` are rejected."""
-    filtered = list(chains)
-    for indices in parts:
-        for index in sorted(indices, key=lambda index: order(chains[index]))[count(len(indices)) :]:
-            filtered[index] = chains[index].reject(reason)
-    return filtered
-
-
-def _kept_by_question(chains: Sequence[Chain]) -> list[list[int]]:
-    kept = (index for index, chain in enumerate(chains) if chain.kept)
-    return list(grouped(kept, lambda index: chains[index].key).values())

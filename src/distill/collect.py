@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ..data.chains import Chain
 from ..data.example import Example
+from ..data.modes import DRAFT
 from ..data.splits import CONFLICTS, Splits, sample
 from ..errors import InputError
 from .checking import by_question, majority
@@ -28,6 +29,10 @@ class Distilled:
     topics: Topics | None = None
     references: list[Chain] = field(default_factory=list)  # the teacher's chains for test questions
     model_labelled: list[str] = field(default_factory=list)  # splits with the teacher's answers, for lack of gold ones
+
+    @property
+    def has_drafts(self) -> bool:
+        return any(chain.teaches == DRAFT for chain in self.chains)
 
 
 def rationale_rows(splits: Splits, question: Example) -> list[Example]:

@@ -65,7 +65,7 @@ def build_sft_dataset(
     train = sft_examples(splits.train, chains, short_targets, served)
     validation = sft_examples(held_out, first_chains, short_targets, served)
     trees = encode(train, chat, modes, window, counts)
-    rationales = [chain for example in train for chain in example.chains]
+    rationales = [chain for example in train for chain in (*example.chains, *example.drafts)]
     if counts[TOO_LONG] > _MOST_DROPPED * len(rationales):
         lengths = sorted(len(chat.reply(answer, rationale)) for rationale, answer in rationales)
         enough = lengths[int(0.95 * len(lengths))]

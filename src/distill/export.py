@@ -13,7 +13,7 @@ from ..data.chains import Chain
 from ..data.example import Example, Message
 from ..data.modes import DRAFT, Mode
 from ..data.prompts import conclusion
-from ..data.tables import column_key, read_rows
+from ..data.tables import column_key, free_name, read_rows
 from ..errors import InputError
 from ..storage import atomic, write_json
 from .checking import is_right
@@ -86,9 +86,7 @@ def _users_columns(chain: Chain, ours: Collection[str]) -> dict[str, Any]:
         if column_key(name) not in taken:
             columns[name] = cell
         elif "chain_answer" not in given:
-            while column_key(name) in taken or name in given:
-                name = f"given_{name}"
-            columns[name] = cell
+            columns[free_name(name, taken | set(map(column_key, given)))] = cell
     return columns
 
 

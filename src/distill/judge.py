@@ -14,6 +14,7 @@ from ..grading.texts import truth_of
 from .teacher import filled
 
 VERDICT_TOKENS = 1  # so that the reply's probability is the verdict's
+_FIRST = 8  # chains, which show whether the judge gives verdicts before the others are paid for
 
 
 def judge_prompt(template: str, example: Example, steps: str) -> Prompt:
@@ -32,13 +33,15 @@ class Judge:
         """The probability of "Yes": 1 or 0 from a server without log-probabilities, and NaN without a verdict."""
         prompts = [judge_prompt(self.template, c.example, conclusion(c.answer or "", c.text)) for c in chains]
         asked = [index for index, prompt in enumerate(prompts) if self.fits(prompt)]
-        replies = complete(self.generator, [Request(prompts[index], VERDICT_TOKENS) for index in asked])
-        verdicts = dict(zip(asked, map(_probability_of_yes, replies), strict=True))
-        if (unread := len(chains) - sum(not math.isnan(verdict) for verdict in verdicts.values())) > len(chains) / 2:
-            raise InputError(
-                f"The judge said neither Yes nor No to {unread:,} of {len(chains):,} chains. Set judge.name to a model "
-                "that follows distill.prompts.judge, or raise limits.prompt if the chains are longer."
-            )
+        verdicts: dict[int, float] = {}
+        for part in (asked[:_FIRST], asked[_FIRST:]):
+            replies = complete(self.generator, [Request(prompts[index], VERDICT_TOKENS) for index in part])
+            verdicts.update(zip(part, map(_probability_of_yes, replies), strict=True))
+            if (unread := sum(map(math.isnan, verdicts.values()))) > len(verdicts) / 2:
+                raise InputError(
+                    f"The judge began with neither Yes nor No for {unread:,} of {len(verdicts):,} chains. Set "
+                    "judge.name to a model that follows distill.prompts.judge without thinking first."
+                )
         return [verdicts.get(index, math.nan) for index in range(len(chains))]
 
 
@@ -46,5 +49,5 @@ def _probability_of_yes(reply: Reply) -> float:
     verdict = truth_of((reply.text or "").strip(" .\n"))
     if verdict is None:
         return math.nan
-    sureness = math.exp(reply.logprobs[0]) if reply.logprobs else 1
+    sureness = max(0.5, math.exp(reply.logprobs[0])) if reply.logprobs else 1  # it was the likeliest word
     return sureness if verdict else 1 - sureness

@@ -43,4 +43,4 @@ class Rank(Settings):
         chains = with_scores(chains, signals, reasons, self.rank, context.seed)
         if self.rank.unit == "steps":
             return cut_steps(chains, steps, self.rank)
-        return cut_chains(chains, self.rank) if self.rank.cuts_sets else choose(chains, self.rank, context.drafts)
+        return cut_chains(chains, self.rank) if self.rank.cuts_sets else choose(chains, self.rank, context)

@@ -10,9 +10,9 @@ from ..data.numbers import as_number, find_numbers, value
 from ..data.prompts import conclusion
 from ..data.statements import find_statements, split_thinking, steps_of, without_run_on
 from ..data.trials import Reply
-from ..grading.answers import matches, normal, read_answer, read_reply
+from ..grading.answers import matches, read_answer, read_reply
 from ..grading.number_words import english_in_digits
-from ..grading.texts import claims, truth_of, verdict_of
+from ..grading.texts import claims, normal, truth_of, verdict_of
 from .checking import by_question
 
 CUT_OFF, NO_STEPS, NO_ANSWER = "cut off", "no steps", "no readable answer"

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from ..data.chains import Chain
-from ..data.trees import MOST_BRANCHES, Tree
+from ..data.trees import reasoned_pairs, trees_of
 from ..models.reference import context_window
 from ..storage import STAGE_VERSIONS, digest, write_json
 from .checking import by_question
@@ -28,15 +28,11 @@ def likelihood(chains: list[Chain], context: FilterContext) -> list[float]:
     chat, window = student.chat(), context_window(student.config())
     trees, scored = [], []
     for indices in by_question(chains).values():
-        example, pairs = chains[indices[0]].example, []
-        prompt = chat.prompt(mode.prompt(example))
-        for index in indices:
-            answer = spelt_out(example, chains[index].answer or "")
-            reply = chat.reply(answer, chains[index].text, begin=mode.begin, think=mode.think)
-            if len(reply) <= min(mode.limit, window - len(prompt)):
-                pairs.append((prompt, reply))
-                scored.append(index)
-        trees += [Tree.of(pairs[at : at + MOST_BRANCHES], example.image) for at in range(0, len(pairs), MOST_BRANCHES)]
+        example = chains[indices[0]].example
+        said = [(chains[index].text, spelt_out(example, chains[index].answer or "")) for index in indices]
+        pairs = reasoned_pairs(example, said, chat, mode, window)
+        scored += [index for index, pair in zip(indices, pairs, strict=True) if pair]
+        trees += trees_of([pair for pair in pairs if pair], example.image)
 
     def work(out: Path) -> None:
         write_json(

@@ -13,6 +13,7 @@ from ..data.chains import Chain
 from ..data.splits import folds, split_unit
 from ..errors import InputError
 from ..grouping import grouped
+from ..settings import defaults_of
 from .checking import WRONG
 from .context import FilterContext
 from .settings import COEFFICIENT, RankSettings
@@ -63,7 +64,7 @@ def with_scores(
             if settings.score == COEFFICIENT:
                 score = known.get(COEFFICIENT, -1)
             else:
-                total = sum(weights.get(name, settings.weights[name]) * centred[name][row] for name in known)
+                total = sum(weights.get(name, settings.weights.get(name, 0)) * centred[name][row] for name in known)
                 score = 0 if chain.fault else float(scipy.special.expit(total))
             scored[index] = replace(chain, score=score, signals=known, weights=weights)
     return scored
@@ -98,7 +99,8 @@ def _refit(
         [bool(c.example.answers) and why in (None, WRONG) for c, why in zip(chains, reasons, strict=True)]
     )
     right = np.array([why is None for why in reasons])
-    names = [name for name in _REFITTED if settings.weights[name]]
+    usual = defaults_of("rank.weights")
+    names = [name for name in _REFITTED if settings.weights.get(name) == usual[name]]  # a user's own weight stands
     enough = min((graded & right).sum(), (graded & ~right).sum()) >= _FEWEST_TO_REFIT
     if not (settings.refit and settings.score != COEFFICIENT and enough and names):
         return [{}] * len(chains)

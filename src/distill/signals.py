@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..data.chains import Chain
 from ..data.numbers import find_numbers, value
 from ..data.prompts import question_text
-from ..grading.answers import normal
+from ..grading.texts import normal
 from .arithmetic import Equation, equations
 from .checking import answer_key, by_question
 from .reading import rough_tokens
@@ -21,7 +21,11 @@ TEXT_SIGNALS = (
     *("unfinished", "false_arithmetic", "second_thoughts", "length"),
     *("unused_numbers", "unused_words", "dead_results", "odd_answer", "odd_steps"),  # of number answers only
 )
-_FEWEST_TOKENS = 6  # beside the answer, for words to be more than an assertion of it
+# A word with some content, or two characters of a script without spaces.
+_CONTENT = re.compile(
+    r"[\u3040-\u9fff]{2}|\b(?!(?:answer|best|choice|clearly|correct|here|must|option|right|that|therefore|this|would)\b)"
+    r"[^\W\u3040-\u9fff]{4,}"
+)
 _SECOND_THOUGHTS = re.compile(
     r"\b(?:however|but|wait|mistake|error|incorrect|re-?(?:check|evaluat|consider|examin|calculat)\w*|actually|seems?"
     r"|assum\w+|not (?:possible|correct|match|work))\b",
@@ -78,7 +82,7 @@ def _unfinished(answer: float, sums: Sequence[Equation], given: set[float], used
     """How far a chain is from working its answer out.
 
     0: equations lead to it from the given numbers. 0.25: they do, with a number from elsewhere. 0.5: the steps only
-    name it. 1: they never get there, as in "90 / 5 = ?".
+    name it. 1: they never get there, as in "90 / 5 = ?", or they hold no other number.
     """
     known, worked_out, leaps = set(given), False, False
     for one in sums:
@@ -88,13 +92,13 @@ def _unfinished(answer: float, sums: Sequence[Equation], given: set[float], used
         known.add(result)
     if worked_out:
         return 0.25 if leaps else 0
-    return 0.5 if answer in used else 1
+    return 0.5 if answer in used and len(used) > 1 else 1
 
 
 def _unfinished_in_words(chain: Chain) -> float:
     """1 for a bare assertion of the answer, and 0.5 for steps that never come to its words."""
     said, answer = normal(chain.text), normal(chain.answer_text)
-    if rough_tokens(said.replace(answer, "")) < _FEWEST_TOKENS and "=" not in chain.text:
+    if len(_CONTENT.findall(said.replace(answer, " "))) < 2 and "=" not in chain.text:
         return 1
     stems = [word[:5] for word in answer.split() if len(word) > 3] or [answer]
     return 0.5 if chain.example.kind in ("choice", "text") and not any(stem in said for stem in stems) else 0

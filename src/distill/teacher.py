@@ -10,9 +10,9 @@ import numpy as np
 from ..data.chains import Chain
 from ..data.example import Example, Message
 from ..data.prompts import Prompt, conclusion, question_text
+from ..data.statements import split_thinking
 from ..data.trials import Reply
 from ..generation.base import Generator, Request, Sampling, complete
-from ..grading.answers import split_thinking
 from ..storage import seed_of
 from .reading import chain_of
 from .settings import DistillSettings

@@ -19,3 +19,4 @@ class Topics:
     all: list[Topic]
     diversity: float
     of: dict[tuple[str, str], int]  # by question; one without a word of the vocabulary has none
+    told_earlier: int = 0  # questions that the teacher was asked when they had another topic

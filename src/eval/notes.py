@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.modes import DRAFT, LONG, PROBE, SHORT
+from ..data.modes import LONG, PROBE, SHORT
 from ..data.splits import CONFLICTS
 from ..data.trees import TOO_LONG
 from ..data.trials import Reply, Trial
@@ -52,8 +52,15 @@ def distillation_notes(distilled: Distilled, wants_topics: bool, trains_encoder:
         notes.append("The questions are too few, or share too few words, to have topics. None were used.")
     if trains_encoder and not any(chain.encoder for chain in distilled.chains):
         notes.append("Too few questions have a chain that passes the answer check, so CSBert was not trained.")
-    if wants_drafts and not any(chain.teaches == DRAFT for chain in distilled.chains):
-        notes.append("The draft mode was not trained: it learns the briefest of a question's two or more sound chains.")
+    if wants_drafts and not distilled.has_drafts:
+        notes.append("No draft mode was trained. That needs a choice among two or more sound chains of a question.")
+    if distilled.topics and distilled.topics.told_earlier:
+        notes.append(
+            f"{distilled.topics.told_earlier:,} questions keep the chains that the teacher wrote under earlier topics. "
+            "To pay for new ones, change distill.seed."
+        )
+    if any(chain.weights for chain in distilled.chains):
+        notes.append("The score's weights were refitted on these chains' right and wrong answers.")
     return notes
 
 

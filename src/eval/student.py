@@ -1,7 +1,5 @@
 """The report's figures and verdict on a distilled student."""
 
-from statistics import fmean
-
 from ..data.modes import LONG
 from ..distill.collect import Distilled
 from ..distill.reading import read_chain
@@ -9,12 +7,12 @@ from ..distill.settings import DistillSettings
 from .comparison import RouterComparison
 from .overlap import overlap
 from .report import Benchmark, Student, Verdict
+from .summary import chance
 
 
 def summarise_student(settings: DistillSettings, comparison: RouterComparison, distilled: Distilled) -> Student:
     test, mode = comparison.test, settings.student_mode
-    chance = fmean(1 / len(trial.choices) for trial in test) if all(trial.choices for trial in test) else None
-    student = Student(method=settings.method, mode=mode, chance=chance, model_labelled=distilled.model_labelled)
+    student = Student(method=settings.method, mode=mode, chance=chance(test), model_labelled=distilled.model_labelled)
     taught_both = settings.short_targets and mode == LONG
     if not (comparison.router or taught_both):
         student.one_mode = True
@@ -28,10 +26,10 @@ def summarise_student(settings: DistillSettings, comparison: RouterComparison, d
 
 def student_verdict(student: Student, overall: Benchmark) -> Verdict:
     """The headline of a student that was taught one mode, for which routing is no question."""
-    chance = f", where chance is {student.chance:.1%}" if student.chance else ""
+    guess = f", where chance is {student.chance:.1%}" if student.chance else ""
     policy = overall.policies[student.mode]
     text = (
-        f"The {student.method} student is {policy.accuracy:.1%} right on {overall.n:,} questions{chance}, "
+        f"The {student.method} student is {policy.accuracy:.1%} right on {overall.n:,} questions{guess}, "
         f"with {policy.tokens:,.0f} tokens a reply."
     )
     details = [f"It was trained in {student.mode} mode alone. To route between both, use +experiment=full."]

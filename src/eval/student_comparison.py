@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from ..arrays import Floats
-from ..data.trials import read_trials
+from ..data.trials_file import read_trials
 from . import seeds
 from .overlap import OVERLAP
 from .report import Record

@@ -63,8 +63,8 @@ def _benchmark(comparison: RouterComparison, rows: NDArray[np.intp], window: int
     figures.reasoning = _reasoning(short, long, figures.policies[SHORT].interval)
     if has_logprobs(trials, SHORT):
         figures.perplexity = _perplexity(trials, short)
-    if all(trial.choices and trial.kind != "multi_choice" for trial in trials):
-        figures.chance = float(np.mean([max(1, len(trial.gold)) / len(trial.choices) for trial in trials]))
+    if guess := chance(trials):
+        figures.chance = guess
     if all(trial.gold for trial in trials):
         label, count = Counter(gold for trial in trials for gold in dict.fromkeys(trial.gold)).most_common(1)[0]
         figures.majority = Majority(label=label, accuracy=count / len(trials))
@@ -187,6 +187,13 @@ def perplexity_correlation(benchmarks: Sequence[Benchmark]) -> float | None:
         return correlation(*zip(*pairs, strict=True)) if len(pairs) > 2 else None
     except StatisticsError:  # one of the two is constant
         return None
+
+
+def chance(trials: Sequence[Trial]) -> float | None:
+    """The accuracy of a blind guess, where every question has choices of which one is picked."""
+    if not all(trial.choices and trial.kind != "multi_choice" for trial in trials):
+        return None
+    return float(np.mean([max(1, len(trial.gold)) / len(trial.choices) for trial in trials]))
 
 
 def indicator_hits(benchmarks: Sequence[Benchmark]) -> dict[str, Hits]:

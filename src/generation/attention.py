@@ -173,13 +173,6 @@ class FlashAttention:
         self._offsets = to_device([0, *accumulate(counts)], starts.device, torch.int32) if counts else None
         self._decoding_plans: dict[int | None, tuple[Tensor, Tensor, Tensor]] = {}
 
-    @staticmethod
-    def suits(device: torch.device, dtype: torch.dtype, head_size: int) -> bool:
-        if device.type != "cuda" or not torch.version.cuda or dtype == torch.float32:
-            return False
-        recent = torch.cuda.get_device_capability(device) >= (8, 0)
-        return recent and torch.backends.cuda.is_flash_attention_available() and head_size in range(8, 257, 8)
-
     def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float | None, window: int | None) -> Tensor:
         rows, kv_heads = self._decoding, len(keys)
         repeats = query.shape[1] // kv_heads

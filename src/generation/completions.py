@@ -5,20 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..data.thoughts import THOUGHT_MARKS, joined, split_thought
 from ..data.trials import Reply
 from .base import Request
 from .server_errors import ServerError, Unreachable
 
-# How a thought opens and closes when a server leaves it in the text: Qwen, Magistral, Gemini, Gemma 4, gpt-oss.
-_THOUGHT_MARKS = (
-    ("<think>", "</think>"),
-    ("[THINK]", "[/THINK]"),
-    ("<thought>", "</thought>"),
-    ("<|channel>thought", "<channel|>"),
-    ("<|channel|>analysis<|message|>", "<|end|>"),
-)
-_FINAL_CHANNEL = re.compile(r"\A(<\|start\|>assistant)?<\|channel\|>final<\|message\|>|<\|return\|>\Z")
-_BARE_CHANNELS = re.compile(r"analysis(.*?)assistantfinal(.*)", re.S)  # gpt-oss without its special tokens
 _REFUSALS = ("content_filter", "refusal", "safety", "prohibited_content", "recitation", "sensitive")
 _GIVEN_UP = ("error", "abort", "insufficient_system_resource")
 _EMPTY_THOUGHT_TOKENS = 4  # some servers count an empty think block as reasoning
@@ -133,7 +124,7 @@ class Stream:
     def so_far(self) -> tuple[str, str]:
         """The thought and the answer, without an end that may turn out to be the start of a mark."""
         content = self._content
-        for mark in (mark for pair in _THOUGHT_MARKS for mark in pair):
+        for mark in (mark for pair in THOUGHT_MARKS for mark in pair):
             for length in range(len(mark) - 1, 0, -1):
                 if content.endswith(mark[:length]):
                     content = content[:-length]
@@ -145,27 +136,6 @@ class Stream:
         message = {"reasoning": self._thought, "content": self._content, "refusal": self._refusal}
         choice = {"message": message, "finish_reason": self._finish, "logprobs": {"content": self._entries}}
         return {"choices": [choice], **self._totals}
-
-
-def split_thought(text: str) -> tuple[str, str]:
-    """(thought, answer). A template may have opened the thought, and a cut-off reply never closes it."""
-    if channels := _BARE_CHANNELS.fullmatch(text):
-        return channels[1].strip(), channels[2]
-    start = text.lstrip()
-    for opening, closing in _THOUGHT_MARKS:
-        if start.startswith(opening) or (closing in ("</think>", "[/THINK]") and closing in text):
-            thought, _, answer = start.removeprefix(opening).partition(closing)
-            return thought.strip(), _FINAL_CHANNEL.sub("", answer).lstrip()
-    return "", _FINAL_CHANNEL.sub("", text)
-
-
-def joined(thought: str, answer: str, ended: bool) -> str:
-    """A reply's text. Its think block stays open until the thought has ended."""
-    if not thought:
-        return answer
-    if not answer and not ended:
-        return f"<think>\n{thought}"
-    return f"<think>\n{thought}\n</think>\n\n{answer}"
 
 
 def is_routed_on(request: Request) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from ..models.architectures import head_size
+
 _BYTES_AT_ONCE = 1 << 26  # of a copy onto itself, which goes through a buffer
 
 
@@ -20,8 +22,7 @@ def cache_shape(config: Any) -> tuple[int, int, int]:
     """Layers, key-value heads, and the size of a head."""
     text = config.get_text_config()
     heads = getattr(text, "num_attention_heads", None) or 1
-    head_size = getattr(text, "head_dim", None) or text.hidden_size // heads
-    return text.num_hidden_layers, getattr(text, "num_key_value_heads", None) or heads, head_size
+    return text.num_hidden_layers, getattr(text, "num_key_value_heads", None) or heads, head_size(config)
 
 
 class KVCache:

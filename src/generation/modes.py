@@ -8,8 +8,9 @@ from ..data.example import Example
 from ..data.kinds import for_kind
 from ..data.modes import Mode, Prompts
 from ..data.prompts import Prompt, conclusion
+from ..data.statements import split_thinking
 from ..data.trials import Reply
-from ..grading.answers import read_reply, split_thinking
+from ..grading.answers import read_reply
 from ..grading.grader import with_answer
 from ..storage import seed_of
 from .base import GREEDY, Generator, Request, Sampling, complete

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..models.architectures import shares_prefixes
+from ..models.hardware import has_flash_attention
 from .attention import Attention, FlashAttention, GroupedAttention, Span, packed_attention
 from .kv_cache import KVCache, cache_shape
 from .sampling import to_device
@@ -47,7 +48,7 @@ class ModelRunner:
         self._config, self._device = model.get_decoder().config, model.device
         _, heads, head_size = cache_shape(model.config)
         self._slot_bytes = heads * head_size * model.dtype.itemsize
-        self._flash = settings.flash_attention and FlashAttention.suits(self._device, model.dtype, head_size)
+        self._flash = settings.flash_attention and has_flash_attention(model.config, self._device, model.dtype)
         self.rope_switch = rope_switch(model.config)
         # A graph cannot hold a pass that may read a value from the device.
         dynamic = self.rope_switch or "dynamic" in str(getattr(self._config, "rope_parameters", ""))

@@ -10,13 +10,10 @@ from ..storage import digest
 from .base import Request
 from .completions import NO_LOGPROB, is_routed_on
 from .server_calls import Caller, kind_of
-from .server_errors import ServerError, TooLong, Unreachable
+from .server_errors import ServerError, Unreachable
 from .server_probe import probe
-from .server_requests import most_prompt_tokens
 from .server_settings import ServerSettings
 from .streaming import StreamHandle
-
-__all__ = ["ServerGenerator", "ServerSettings", "TooLong", "most_prompt_tokens"]
 
 _FEW_FAILURES = 5  # so many never stop a run, however small
 

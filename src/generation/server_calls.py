@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from ..data.prompts import Thinking
+from ..data.thoughts import joined
 from ..errors import InputError
 from .base import Request
-from .completions import Completion, Stream, is_routed_on, joined, read_completion
+from .completions import Completion, Stream, is_routed_on, read_completion
 from .ollama import FINGERPRINT, Ollama
 from .redaction import redact_url, without_keys, without_words
 from .server_budget import Budget
@@ -90,7 +91,7 @@ class Caller:
         if isinstance(error, Unreachable):
             return self.failure(str(error), "Check model.base_url and model.timeout; replies so far are kept")
         problem = f"answered {self._quoted(error, request)}"
-        longest = "the mode's limit (limits.long)" if self._section == "model" else "teacher.max_tokens"
+        longest = "teacher.max_tokens" if self._section == "teacher" else "the mode's limit (limits.long)"
         if error.is_too_long:
             return self.failure(problem, f"Lower {longest}, or limits.prompt to leave out the longest prompts", TooLong)
         if error.is_transient:

@@ -10,9 +10,9 @@ from typing import Any
 
 from ..data.images import ImageRef
 from ..data.prompts import Prompt, Thinking
+from ..data.thoughts import split_thought
 from ..errors import InputError
 from .base import Request
-from .completions import split_thought
 from .server_errors import ServerError
 from .server_settings import Parameters, ServerSettings
 

@@ -11,13 +11,11 @@ from ..data.kinds import Kind
 from ..data.notation import unstyled
 from ..data.numbers import as_number, same_number, value
 from ..data.prompts import conclusion
-from ..data.statements import Statement, find_statements, first_sentence, split_thinking, steps_of, without_run_on
+from ..data.statements import Statement, find_statements, first_sentence, split_thinking, without_run_on
 from .choices import chosen_set, read_label, stated_choice, unstated_choice
 from .formulas import last_formula, same_formula, stated_formula
 from .quantities import MAX_ANSWER, last_number, number_and_unit, stated_number
-from .texts import last_sentence, normal, same_text
-
-__all__ = ["Reading", "grade", "matches", "normal", "read_answer", "read_reply", "reasoning_of", "split_thinking"]
+from .texts import last_sentence, same_text
 
 _KINDS = get_args(Kind)
 _LISTED_BELOW = re.compile(r"(?:\n[-* (]*[A-Z](?:[).].*|$)){1,25}", re.MULTILINE)  # more options, one a line
@@ -51,7 +49,7 @@ def read_reply(reply: str, example: Example) -> Reading:
     decimal_mark = example.decimal_mark or "."
     if decimal_mark == "," and any("." in answer and answer in reply for answer in example.answers):
         decimal_mark = "."  # a tuned model writes 2.375 as it was taught to
-    multiline = any("\n" in answer for answer in example.answers)
+    multiline = example.multiline or any("\n" in answer for answer in example.answers)
     return read_answer(
         reply, example.kind, example.choices, labels=example.labels, decimal_mark=decimal_mark, multiline=multiline
     )
@@ -92,11 +90,6 @@ def read_answer(
 def matches(answer: str | None, golds: Sequence[str], kind: Kind, choices: Sequence[str] = ()) -> bool:
     """Whether an answer that was read equals any of the gold ones."""
     return answer is not None and any(_equal(answer, gold, kind, choices) for gold in golds)
-
-
-def reasoning_of(reply: str) -> str:
-    """The reply without think tags, and without the closing words that only state its answer."""
-    return steps_of(reply)
 
 
 def _stated(statement: Statement, kind: Kind, options: Sequence[str], decimal_mark: str) -> str | None:

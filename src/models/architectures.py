@@ -18,3 +18,8 @@ def shares_prefixes(config: Any, longest: int) -> bool:
     if config.model_type in SHARE_IMAGES:
         return text.model_type in (*SHARE_PREFIXES, "qwen2_vl_text")
     return config.model_type in SHARE_PREFIXES
+
+
+def head_size(config: Any) -> int:
+    text = config.get_text_config()
+    return int(getattr(text, "head_dim", None) or text.hidden_size // (getattr(text, "num_attention_heads", None) or 1))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from ..components import Component, NamedComponent
-from ..data.modes import DRAFT, LONG, PROBE, SHORT, Limits, Mode, Prompts, build_modes
+from ..data.modes import DRAFT, LONG, PROBE, SHORT, Limits, Mode, Prompts, build_modes, with_ends
 from ..data.prices import Prices
 from ..data.settings import DataSettings
 from ..distill.settings import DistillSettings, RankSettings
@@ -143,7 +143,7 @@ def parse_config(values: dict[str, Any]) -> Config:
         raise InputError(f"distill.method={distill['method']} is none of {', '.join(methods)}. Check its spelling.")
     distill["definition"] = methods[distill["method"]]
     if distill["samples"] == "auto":
-        distill["samples"] = _SAMPLES if distill["temperature"] else 1
+        distill["samples"] = _SAMPLES if distill["temperature"] and distill["method"] != "rationales" else 1
     if values["modes"] == "auto":
         values["modes"] = _usual_modes(values)
     try:
@@ -155,7 +155,7 @@ def parse_config(values: dict[str, Any]) -> Config:
 def _usual_modes(values: dict[str, Any]) -> tuple[str, ...]:
     ladder = values["router"].get("ladder")
     if isinstance(ladder, list) and not values["trials"]:
-        return tuple(dict.fromkeys((SHORT, *map(str, ladder), LONG)))  # the report needs these two
+        return with_ends(map(str, ladder))
     if values["distill"]["drafts"]:
         return PROBE, SHORT, DRAFT, LONG
     if values["finetune"]["method"] != "none" or values["router"]["name"] == "signature":

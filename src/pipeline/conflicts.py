@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from ..data.modes import LONG, PROBE, SHORT
 from ..data.questions import Layout
-from ..data.trials import trials_path
+from ..data.trials_file import trials_path
 from ..distill.filters import revise
 from ..distill.rank import Rank
 from ..errors import InputError
@@ -60,12 +60,15 @@ def _of_filters(config: Config) -> Iterator[str]:
         yield "distill.method=feedback needs a teacher to revise the chains; set teacher.name"
     if config.judge.name == TEACHER and not config.teacher.name:
         yield "judge.name=teacher needs a teacher; set teacher.name, or name another judge"
-    if Rank in filters and config.rank.weights["likelihood"] and not config.trains:
+    if Rank in filters and config.rank.weights.get("likelihood") and not config.trains:
         yield "rank.weights.likelihood needs a student to measure it; use +experiment=eccot or full"
-    if (method == "no_topics" and not config.topics.count) or (
-        method == "untrained_encoder" and not config.rank.needs_csbert
-    ):
-        yield f"distill.method={method} leaves out a part that is off already; use +experiment=eccot_paper"
+    weighs_judge = Rank in filters and config.rank.weights.get("judge") and config.rank.score == "combined"
+    if config.judge.name and not weighs_judge:
+        yield "nothing here asks the judge; leave out judge.name, or use distill.method=eccot with a rank.weights.judge"
+    if method == "no_topics" and not config.topics.count:
+        yield "distill.method=no_topics leaves out what is off already; for the paper's ablation, set topics.count=50"
+    if method == "untrained_encoder" and not config.rank.needs_csbert:
+        yield "distill.method=untrained_encoder changes CSBert, which is off; set rank.weights.coefficient=0.2"
 
 
 def _of_routing(config: Config) -> Iterator[str]:

@@ -10,10 +10,11 @@ from ..distill.collect import collect_chains, without_chains
 from ..distill.context import FilterContext
 from ..distill.dataset import SFTDataset, rationale_counts
 from ..distill.filters import apply_filters, revise
+from ..distill.rank import Rank
 from ..distill.teacher import chain_prompt
 from ..distill.teacher_cost import TeacherCost
 from ..errors import InputError
-from ..generation.server import most_prompt_tokens
+from ..generation.server_requests import most_prompt_tokens
 from ..models.architectures import shares_prefixes
 from .config import Config
 from .inputs import Inputs
@@ -25,7 +26,8 @@ def print_dry_run(config: Config, inputs: Inputs) -> None:
     splits, chat, counts, dataset = inputs.splits, inputs.chat, inputs.splits.counts, None
     if config.trains and not config.distills:
         context = FilterContext(config.seed, inputs.grader)
-        chains = apply_filters(collect_chains(splits, config.distill), inputs.filters, context)
+        filters = [own for own in inputs.filters if not isinstance(own, Rank)]  # which may need a model
+        chains = apply_filters(collect_chains(splits, config.distill), filters, context)
         dataset = inputs.sft_dataset(config, splits, chains)
         counts = counts + rationale_counts(chains) + dataset.counts
         _print_training(dataset, config, inputs)

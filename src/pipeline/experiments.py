@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ..data.chains import Chain
-from ..data.modes import LONG, PROBE, SHORT, build_modes
+from ..data.modes import DRAFT, LONG, PROBE, SHORT, build_modes
 from ..data.splits import sample
 from ..data.trials import Trial
 from ..distill.collect import Distilled, collect_chains, label_held_out, reference_chains, settle_kinds, without_chains
@@ -17,9 +17,10 @@ from ..distill.mrf_etm import find_topics
 from ..distill.teacher import chain_prompt
 from ..eval.build_report import report_chains, report_routing
 from ..eval.comparison import add_transfer_router, compare_routers
+from ..eval.grading import grade_logged, grade_trials
 from ..eval.report import Untuned
 from ..eval.student import summarise_student
-from ..eval.trials import grade_logged, grade_trials, run_trials, with_gaps_failed, without_failed
+from ..eval.trials import run_trials, with_gaps_failed, without_failed
 from ..models.reference import ModelRef
 from ..routing.outcomes import Outcomes
 from .config import Config
@@ -42,6 +43,8 @@ def train(config: Config, inputs: Inputs, job: Job) -> Results:
     distilled = distill(config, inputs, job)
     dataset = inputs.sft_dataset(config, distilled.splits, distilled.chains)
     model, history = job.finetune(inputs.student, dataset)
+    if config.teaches_drafts and not distilled.has_drafts and not getattr(inputs.router, "ladder", None):
+        config = config.model_copy(update={"modes": tuple(mode for mode in config.modes if mode != DRAFT)})
     results = evaluate(config, replace(inputs, model=model, splits=distilled.splits), job, distilled)
     if config.untuned:
         results.report.untuned = _untuned(config, replace(inputs, splits=distilled.splits), job)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..data.modes import LONG, PROBE, SHORT
+from ..data.modes import PROBE, with_ends
 from ..data.trials import Trial
 from ..errors import InputError
 from ..routing.policy import Router
@@ -44,8 +44,8 @@ def with_bundles_settings(values: dict[str, Any]) -> dict[str, Any]:
     elif manifest.holds == "server":
         changed = {key: value for key, value in model.items() if value != defaults_of("model").get(key)}
         model = model | manifest.server | {"name": manifest.model, "revision": manifest.revision} | changed
-    elif model["prefill"] is None and manifest.modes[SHORT].begin:
-        raise InputError(f"{folder} begins its short replies. Name the server with model=ollama, vllm or llama_cpp.")
+    elif model["prefill"] is None and manifest.begins_replies(ladder_of(router)):
+        raise InputError(f"{folder} begins its replies. Name the server with model=ollama, vllm or llama_cpp.")
     own = manifest.model_dump(mode="json", include={"prompts", "limits", "sampling", "seed"})
     values = values | own | {"model": model, "window": min(values["window"], manifest.limits.probe)}
     if "window" in values["router"]:
@@ -54,10 +54,10 @@ def with_bundles_settings(values: dict[str, Any]) -> dict[str, Any]:
         values["trainer"] = values["trainer"] | {"precision": "32"}
     if values["prices"] == defaults_of("prices"):
         values["prices"] = manifest.prices.model_dump()
-    ignored = {field: None for field, name in manifest.columns if name is None and field != "answer"}
+    ignored = {field: None for field in manifest.ignored if field != "answer"}
     values["data"] = values["data"] | {"columns": values["data"]["columns"] | ignored}
     if values["modes"] == "auto" and not isinstance(router, OwnRouter) and not values["router"].get("ladder"):
         reads_probe = isinstance(router, ThresholdRouter) and router.scorer.needs == PROBE
         probe = [PROBE] if reads_probe or values["router"]["name"] == "signature" else []
-        values["modes"] = list(dict.fromkeys((*probe, SHORT, *ladder_of(router), LONG)))
+        values["modes"] = [*probe, *with_ends(ladder_of(router))]
     return values

@@ -14,7 +14,9 @@ from ..data.served import ServedKinds
 from ..data.settings import SPLITS
 from ..data.sources import load_splits
 from ..data.splits import EVALUATION_SHARE, Splits
-from ..data.trials import Trial, assign_splits, read_trials, trials_path, usual_names
+from ..data.trial_splits import assign_splits
+from ..data.trials import Trial
+from ..data.trials_file import read_trials, trials_path, usual_names
 from ..data.truncation import ContextTruncator, fit_prompts
 from ..distill.collect import usable_for_distillation
 from ..distill.dataset import SFTDataset, build_sft_dataset, check_short_limit, require_kept
@@ -95,7 +97,8 @@ class Inputs:
         """Refuse a model that cannot fit its device, before any weights are fetched or any teacher is paid."""
         if not (precision := self.precision(config)):
             return
-        from ..models.hardware import keeps_half_weights, memory_of, pick_device, require_fit
+        from ..models.fit import require_fit
+        from ..models.hardware import keeps_half_weights, memory_of, pick_device
         from ..trainers.placement import place_training
 
         device = pick_device(config.trainer.accelerator)

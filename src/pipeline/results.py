@@ -10,7 +10,8 @@ from ..data.prices import NO_PRICES, Prices
 from ..data.served import served_system
 from ..data.settings import SPLITS
 from ..data.splits import Splits
-from ..data.trials import Trial, write_trials
+from ..data.trials import Trial
+from ..data.trials_file import write_trials
 from ..distill.collect import Distilled
 from ..distill.dataset import SFTDataset, rationale_counts
 from ..distill.rank import Rank
@@ -62,6 +63,8 @@ def describe(results: Results, config: Config, inputs: Inputs, job: Job, run_id:
     if distilled:
         trains_encoder = any(isinstance(own, Rank) and own.trains_encoder for own in inputs.filters)
         notes += distillation_notes(distilled, bool(inputs.topic_encoder), trains_encoder, config.teaches_drafts)
+    if results.dataset and config.distills:
+        report.verdict.details.append(f"Training took {report.steps:,} steps and {report.training_tokens:,} tokens.")
     report.notes = [*notes, *job.notes(), *report.notes]
     report.columns = splits.notes
     if report.overall and job.pace.tokens and not config.voters:

@@ -12,7 +12,8 @@ from ..data.modes import Mode
 from ..data.trials import Reply, final_reply
 from ..errors import InputError
 from ..generation.base import Request
-from ..generation.server import ServerGenerator, TooLong
+from ..generation.server import ServerGenerator
+from ..generation.server_errors import TooLong
 from ..generation.streaming import Cancelled, Engine, StreamHandle, StreamingGenerator
 from .health import Health
 from .metrics import Metrics
@@ -80,11 +81,11 @@ class Answerer:
         if final_reply(path)[1].finish_reason == "empty":
             self.health.failed()
             return HTTPException(502, "The upstream server sent no reply.")
-        seconds = time.monotonic() - start
-        self.metrics.answered(path, bool(forced), seconds)
+        answer, seconds = reasoner.answer_from(example, path), time.monotonic() - start
+        self.metrics.answered(answer, path, bool(forced), seconds)
         if self._log:
             self._log.write(name, example, path, bool(forced), seconds)
-        return chat.stopped(reasoner.answer_from(example, path))
+        return chat.stopped(answer)
 
     def _watched(self, handle: StreamHandle) -> StreamHandle:
         """An upstream server's reply is streamed for any client: closing the stream is what stops its work."""

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -12,7 +12,7 @@ from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError, fie
 
 from ..components import import_target, qualified_name
 from ..data.columns import Columns
-from ..data.modes import LONG, SHORT, Limits, Mode, Prompts, build_modes
+from ..data.modes import LONG, SHORT, Limits, Mode, Prompts, build_modes, with_ends
 from ..data.prices import NO_PRICES, Prices
 from ..data.served import ServedKinds
 from ..errors import InputError
@@ -70,6 +70,14 @@ class Manifest(ServedKinds):
     @property
     def modes(self) -> dict[str, Mode]:
         return build_modes(self.prompts, self.limits)
+
+    @property
+    def ignored(self) -> list[str]:
+        """The fields whose columns training was told to ignore."""
+        return [field for field, name in self.columns if not name]
+
+    def begins_replies(self, ladder: Sequence[str]) -> bool:
+        return any(self.modes[name].begin for name in with_ends(ladder))
 
 
 class OwnRouter(Settings):

@@ -14,7 +14,7 @@ from typing import Any
 from ..data.cells import as_json, has_content
 from ..data.columns import question_names
 from ..data.example import Example
-from ..data.tables import SemicolonRow, column_key, read_rows
+from ..data.tables import FORMATS, SemicolonRow, column_key, file_format, free_name, read_rows
 from ..errors import InputError
 from ..generation.cache import CachedGenerator
 from ..storage import digest, write_text
@@ -29,14 +29,14 @@ Given = Mapping[str, Any]  # a row of the question file
 
 def names_a_file(text: str) -> bool:
     """Whether the command's argument does, and so is no question."""
-    return os.path.isfile(text) or bool(re.search(r"\.(?:csv|tsv|jsonl?|parquet|xlsx?)$", text, re.IGNORECASE))  # noqa: PTH113
+    return os.path.isfile(text) or file_format(Path(text)) in (*FORMATS, ".xls")  # noqa: PTH113
 
 
 def read_questions(reasoner: Reasoner, path: Path) -> tuple[list[Example], list[Given]]:
     """With each row's own cells. A column that training ignored is ignored here too."""
     columns = reasoner.manifest.columns
     rows = [(where, row) for where, row in read_rows(path, *question_names(columns)) if has_content(row)]
-    examples = reasoner.examples(rows, str(path), [field for field, name in columns if not name])
+    examples = reasoner.examples(rows, str(path), reasoner.manifest.ignored)
     return examples, [row for _, row in rows]
 
 
@@ -80,9 +80,7 @@ def _row(example: Example, given: Given, answer: Answer) -> Cells:
             if cell is not None and cell != "":
                 row[key] = as_json(cell)
         elif name:
-            while key in ours and column_key(name) in theirs:
-                name = f"given_{name}"
-            row[name] = as_json(cell)
+            row[free_name(name, ours | theirs) if key in ours else name] = as_json(cell)
     return row
 
 

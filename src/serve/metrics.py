@@ -7,9 +7,10 @@ from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from ..data.trials import Reply, Trial
+from ..data.trials import Reply, path_cost
 from .bundle import Manifest
 from .drift import Ending, drift, drift_warning, ending_of
+from .reasoner import Answer
 
 _WINDOW, _CHECK_EVERY = 500, 50  # routed answers
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -44,15 +45,15 @@ class Metrics:
     def ended(self, status: int) -> None:
         self._requests.labels(status).inc()
 
-    def answered(self, path: Mapping[str, Reply], forced: bool, seconds: float) -> None:
+    def answered(self, answer: Answer, path: Mapping[str, Reply], forced: bool, seconds: float) -> None:
         """`path` holds every reply that the request took. A `forced` one was not routed."""
         mode, readable = ending_of(path)
         prices = self._manifest.prices
-        cost = Trial("", dict(path), prices=prices).cost(path)
+        cost = path_cost(path, prices)
         self._routes.labels(mode, str(forced).lower()).inc()
-        self._tokens.labels("prompt").inc(sum(reply.prompt_tokens or 0 for reply in path.values()))
-        self._tokens.labels("final").inc(path[mode].tokens)
-        self._tokens.labels("discarded").inc(sum(reply.tokens for reply in path.values()) - path[mode].tokens)
+        self._tokens.labels("prompt").inc(answer.all_prompt_tokens)
+        self._tokens.labels("final").inc(answer.tokens - answer.discarded_tokens)
+        self._tokens.labels("discarded").inc(answer.discarded_tokens)
         self._cost.inc(cost * prices.output / 1e6 if prices.output else cost)
         self._unreadable.inc(not readable)
         self._latency.labels(mode).observe(seconds)

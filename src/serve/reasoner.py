@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from ..data.columns import Columns
 from ..data.example import Example
 from ..data.images import ImageStore, check_images
-from ..data.modes import LONG, SHORT, Mode
+from ..data.modes import Mode, with_ends
 from ..data.prompts import question_label
 from ..data.questions import Layout, read_examples
+from ..data.statements import steps_of
 from ..data.tables import Row, column_key
 from ..data.trials import Reply, final_reply, is_probe
 from ..data.truncation import ContextTruncator
@@ -22,7 +23,6 @@ from ..generation.modes import ModeRunner
 from ..generation.server import ServerGenerator
 from ..generation.server_settings import ServerSettings, preset
 from ..generation.settings import GenerationSettings
-from ..grading.answers import reasoning_of
 from ..grouping import grouped
 from ..models.reference import context_window
 from ..routing.policy import Call, FixedMode, Router, may_discard, run_policy, token_limits
@@ -85,7 +85,7 @@ class Reasoner:
         manifest, stored, source = read_bundle(bundle_folder(bundle), base_model, served=bool(base_url))
         router = loaded(stored, trust_code)
         ladder = ladder_of(stored)
-        modes = [manifest.modes[name] for name in dict.fromkeys((SHORT, LONG, *ladder))]
+        modes = [manifest.modes[name] for name in with_ends(ladder)]
         truncator = ContextTruncator(modes, manifest.limits.prompt, manifest.limits.long)
         if source:
             from ..generation.loading import load_generator
@@ -101,7 +101,7 @@ class Reasoner:
             raise InputError(
                 "This bundle was fitted on a server; say where it runs with --base-url (base_url= in Python)."
             )
-        if manifest.holds != "server" and not upstream and any(mode.begin for mode in modes):
+        if manifest.holds != "server" and not upstream and manifest.begins_replies(ladder):
             raise InputError(
                 "This bundle begins its replies, which each server must be told in its own way. "
                 "Add --upstream ollama, vllm or llama_cpp (upstream= in Python)."
@@ -133,7 +133,7 @@ class Reasoner:
             raise InputError("answer_batch takes a list of questions. For one, use answer.")
         rows = [{"question": row} if isinstance(row, str) else row for row in questions]
         numbered = [(f"Question {number}", {**row, "id": number}) for number, row in enumerate(rows, 1)]
-        return self.route(self.examples(numbered, "The batch"), mode) if rows else []
+        return self.route(self.examples(numbered, "The batch", self.manifest.ignored), mode) if rows else []
 
     def example(self, question: str, choices: Sequence[str], context: str | None, image: Any) -> Example:
         if not isinstance(question, str) or not question.strip():
@@ -147,7 +147,8 @@ class Reasoner:
         keys = {column_key(name) for _, row in rows for name in row}
         trained = {field: name for field, name in self.manifest.columns if name and column_key(name) in keys}
         columns = Columns(**trained | dict.fromkeys(("answer", "rationale", "group", *ignored)))
-        for where, example in read_examples(rows, Layout(columns=columns), source, False, ImageStore(limits.image)):
+        layout = Layout(columns=columns, kind="auto" if self.manifest.finds_options else "any")
+        for where, example in read_examples(rows, layout, source, False, ImageStore(limits.image)):
             if example.image and not self.sees:
                 raise InputError(f"{where}: this bundle's model reads only text. Leave out the image.")
             fitted = self._truncator.fit(self.manifest.apply(example.with_default_system(self.manifest.prompts.system)))
@@ -194,7 +195,7 @@ class Reasoner:
         unsure = None if first.logprobs is None or first.failed else perplexity(first, first.end_logprob is not None)
         return Answer(
             answer=final.answer,
-            reasoning=reasoning_of(final.text or "") if self.manifest.modes[mode].reasons else None,
+            reasoning=steps_of(final.text or "") if self.manifest.modes[mode].reasons else None,
             mode=mode,
             confidence=None if unsure is None else 1 / unsure,
             tokens=tokens,

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..data.chains import Triple
 from ..errors import InputError
 from ..models.csbert import contrastive_loss, embed_triples
-from ..models.hardware import Precision
+from ..models.precision import Precision
 from .alone import fit_alone
 from .settings import CSBertSettings, OptimizerSettings
 from .sft import lr_multiplier

@@ -15,7 +15,7 @@ from torch.distributed.checkpoint.state_dict import get_model_state_dict
 from ..data.trees import Tree
 from ..generation.runner import rope_switch
 from ..models.architectures import shares_prefixes
-from ..models.hardware import DTYPES, pick_precision
+from ..models.hardware import DTYPES, has_flash_attention, pick_precision
 from ..models.precision import Precision
 from ..models.reference import ModelRef
 from ..models.vision import ImageEmbedder, tower_parameters
@@ -31,7 +31,6 @@ from .ranks import Ranks, cluster_plugins, with_device_counts
 from .settings import FinetuneSettings, OptimizerSettings, TrainerSettings
 from .sft import Record, SFTModule
 from .sharding import GATHERED
-from .tree_attention import has_flash_attention
 
 
 def finetune(

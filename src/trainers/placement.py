@@ -3,7 +3,8 @@
 from typing import Literal
 
 from ..errors import InputError
-from ..models.hardware import DTYPES, count_parameters, memory_of, pick_device, pick_precision, require_fit
+from ..models.fit import count_parameters, require_fit
+from ..models.hardware import DTYPES, memory_of, pick_device, pick_precision
 from ..models.precision import Precision
 from ..models.reference import ModelRef
 from .ranks import with_device_counts

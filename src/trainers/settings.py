@@ -97,7 +97,7 @@ class TrainerSettings(Settings):
     accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"] = default("trainer.accelerator")
     devices: PositiveInt | Literal["auto", -1] | list[int] = default("trainer.devices")
     num_nodes: PositiveInt = default("trainer.num_nodes")
-    strategy: Literal["auto", "ddp", "ddp_find_unused_parameters_true", "fsdp"] = default("trainer.strategy")
+    strategy: Literal["auto", "ddp", "fsdp"] = default("trainer.strategy")
     precision: Precision | Literal["auto"] = default("trainer.precision")
     max_epochs: PositiveInt | Literal[-1] = default("trainer.max_epochs")
     max_steps: PositiveInt | Literal[-1] = default("trainer.max_steps")

@@ -165,15 +165,6 @@ def _products(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: fl
     return torch.cat(outputs, 1)
 
 
-def has_flash_attention(config: Any, device: torch.device, dtype: torch.dtype) -> bool:
-    if device.type != "cuda" or torch.version.hip or dtype == torch.float32:
-        return False
-    text = config.get_text_config()
-    head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-    built = torch.backends.cuda.is_flash_attention_available()
-    return built and torch.cuda.get_device_capability(device) >= (8, 0) and head_size % 8 == 0 and head_size <= 256
-
-
 def compute_dtype(device: torch.device, without_autocast: torch.dtype) -> torch.dtype:
     return torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else without_autocast
 

@@ -1,0 +1,38 @@
+"""The simple filters that the rank filter has to beat."""
+
+from dataclasses import replace
+
+from ..data.chains import Chain
+from ..data.modes import DRAFT
+from ..settings import Settings
+from ..storage import digest
+from .checking import kept_by_question
+from .context import FilterContext
+from .cuts import kept_by_benchmark, kept_count
+from .settings import RankSettings
+
+
+def shortest(chains: list[Chain], context: FilterContext) -> list[Chain]:
+    """Each question's chain of the fewest tokens, whatever it says."""
+    filtered = [chain.reject("not the shortest") for chain in chains]
+    for indices in kept_by_question(chains):
+        best = min(indices, key=lambda index: (context.size(chains[index].text), chains[index].text))
+        filtered[best] = chains[best]
+    return filtered
+
+
+class Random(Settings):
+    """As many chains as the rank filter keeps, of each question or of each set, drawn at random."""
+
+    rank: RankSettings
+
+    def __call__(self, chains: list[Chain], context: FilterContext) -> list[Chain]:
+        filtered, by_set = [chain.reject("not drawn") for chain in chains], self.rank.cuts_sets
+        for indices in kept_by_benchmark(chains).values() if by_set else kept_by_question(chains):
+            indices.sort(key=lambda index: digest(context.seed, chains[index].example.identity, chains[index].text))
+            if context.drafts and not by_set and len(indices) > 1:
+                draft = indices.pop()
+                filtered[draft] = replace(chains[draft], teaches=DRAFT)
+            for index in indices[: kept_count(len(indices), self.rank.share) if by_set else self.rank.per_question]:
+                filtered[index] = chains[index]
+        return filtered
