@@ -47,6 +47,15 @@ def test_an_export_has_the_adapters_logits_and_works_elsewhere_without_its_base(
         export(out, out)
 
 
+def test_an_export_has_its_rotary_settings_under_the_names_that_other_engines_read(tmp_path):
+    scaling = {"rope_type": "linear", "factor": 2.0}
+    base = save_model(tmp_path / "base", rope_parameters=scaling | {"rope_theta": 500.0})
+    save_merged(find_model(str(base)), torch.float32, tmp_path / "out")
+    config = json.loads((tmp_path / "out" / "config.json").read_text())
+    assert (config["rope_theta"], config["rope_scaling"]) == (500, scaling)
+    assert AutoModelForCausalLM.from_pretrained(tmp_path / "out").config.rope_parameters == config["rope_parameters"]
+
+
 def test_a_merge_that_loses_the_adapter_is_not_written(run, small, monkeypatch):
     folder = run(*small)
     monkeypatch.setattr("peft.LoraModel.merge_and_unload", lambda tuner: tuner.unload())

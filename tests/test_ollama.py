@@ -6,6 +6,7 @@ import subprocess
 
 import httpx
 import pytest
+import torch
 from conftest import QUIET, report_of
 from real_servers import NAME, QUESTIONS, free_port, started
 from tiny import write_jsonl
@@ -14,9 +15,11 @@ from cotwise.data.example import Message
 from cotwise.data.prompts import Prompt
 from cotwise.data.trials_file import read_trials
 from cotwise.generation.base import Request, Sampling, complete
+from cotwise.generation.loading import load_generator
 from cotwise.generation.server import ServerGenerator
 from cotwise.generation.server_errors import TooLong
 from cotwise.generation.server_settings import ServerSettings
+from cotwise.generation.settings import GenerationSettings
 from cotwise.models.reference import find_model
 from cotwise.pipeline.entry import configure
 from cotwise.pipeline.run import run_experiment
@@ -66,6 +69,14 @@ def test_it_continues_a_begun_reply_from_the_prompt_that_a_local_model_gets(url)
     (reply,) = complete(client(url, prefill={}), [Request(prompt, 8)])
     assert reply.text.startswith(" 4")
     assert reply.prompt_tokens == len(find_model(NAME).chat().prompt(prompt))
+
+
+def test_it_gives_an_export_the_probabilities_that_a_local_model_gives(url):
+    request = Request(Prompt.of("Lena has 36 shells. She gets 5, then 4 more, and loses 3. How many has she now?"), 8)
+    local = load_generator(find_model(NAME), torch.device("cpu"), "32-true", GenerationSettings())
+    (served,), (expected,) = complete(client(url), [request]), complete(local, [request])
+    assert served.text == expected.text
+    assert list(served.logprobs) == pytest.approx(list(expected.logprobs), abs=0.05)
 
 
 @pytest.mark.parametrize("roles", ["u", "su", "uau", "suauau"])

@@ -1,8 +1,10 @@
+import asyncio
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import pytest
@@ -13,6 +15,7 @@ from tiny import questions, write_jsonl
 from cotwise import Reasoner
 from cotwise.data.prompts import Prompt
 from cotwise.errors import InputError
+from cotwise.generation import server_client
 from cotwise.generation.base import Request, complete
 from cotwise.generation.cache import CachedGenerator
 from cotwise.generation.server import ServerGenerator
@@ -234,3 +237,19 @@ def test_a_run_killed_halfway_repeats_no_finished_request(run, remote, tmp_path)
         assert reached
         assert report_of(run(*remote))["overall"]["n"] == 10
     assert len(finished) == len(set(finished)) == 60
+
+
+def test_first_calls_from_many_threads_share_one_event_loop(monkeypatch):
+    loops, new_loop = [], asyncio.new_event_loop
+
+    def slowly():
+        time.sleep(0.05)
+        loops.append(new_loop())
+        return loops[-1]
+
+    with serving(lambda _: completion("7")) as server, ThreadPoolExecutor(8) as pool:
+        server_client._loop.cache_clear()
+        monkeypatch.setattr(asyncio, "new_event_loop", slowly)
+        client = server_client.ServerClient(ServerSettings(base_url=server.url))
+        replies = list(pool.map(client.chat, [{"model": "m", "messages": [{"role": "user", "content": "?"}]}] * 8))
+    assert (len(loops), {reply["choices"][0]["message"]["content"] for reply in replies}) == (1, {"7"})

@@ -30,6 +30,7 @@ class ServerClient:
         headers = os.environ.get("OPENAI_CUSTOM_HEADERS", "")  # the official client sends these
         self.secrets = [key, *secrets_in(settings.model_dump() | {"headers": headers})]
         self._root = (settings.base_url or "").removesuffix("/v1")
+        _loop()  # now, as threads that made their first calls at once would each start one
         self._client = openai.AsyncOpenAI(
             base_url=settings.base_url,
             api_key=key or "no-key-given",  # without one, it would send OPENAI_API_KEY to whatever server this is

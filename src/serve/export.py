@@ -14,7 +14,7 @@ from ..data.prompts import Prompt
 from ..errors import InputError
 from ..models.reference import ModelRef, find_model, with_vision
 from ..models.weights import load_model, merge_adapter
-from ..storage import write_text
+from ..storage import write_json, write_text
 from .bundle import FIGURES, bundle_folder, read_bundle, trained_on, write_bundle
 from .card import model_card
 from .modelfile import modelfile
@@ -68,8 +68,23 @@ def _merge(source: ModelRef, dtype: torch.dtype, folder: Path) -> Tensor:
         model = merge_adapter(model)
     model.generation_config.eos_token_id = sorted(chat.stops)
     model.save_pretrained(folder)
+    config = json.loads((folder / "config.json").read_bytes())
+    for part in (config, config.get("text_config") or {}):
+        part |= _rope_keys(part.get("rope_parameters") or {}) | part
+    write_json(folder / "config.json", config)
     source.save_tokenizer(folder)
     return expected
+
+
+def _rope_keys(rope: dict[str, Any]) -> dict[str, Any]:
+    """Where Ollama and older engines look for `rope_parameters`. Without them, they use wrong frequencies."""
+    if "full_attention" in rope:  # each type of layer has its own
+        local = (rope.get("sliding_attention") or {}).get("rope_theta")
+        return _rope_keys(rope["full_attention"] or {}) | ({"rope_local_base_freq": local} if local else {})
+    keys = {name: rope[name] for name in ("rope_theta", "partial_rotary_factor") if name in rope}
+    if rope.get("rope_type", "default") != "default":
+        keys["rope_scaling"] = {name: value for name, value in rope.items() if name not in keys}
+    return keys
 
 
 @torch.inference_mode()
