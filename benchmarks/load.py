@@ -117,6 +117,7 @@ async def behind(run: Path, _: int) -> None:
 
     async with serving(run) as (session, _server):
         usual = statistics.median([await timed(session, 0) for _ in range(7)])
+        print(f"A long request takes {await timed(session, 4000):.1f} s alone.")
         long, delayed = asyncio.create_task(timed(session, 4000)), []
         await asyncio.sleep(0.1)
         while not long.done():

@@ -189,7 +189,8 @@ def test_a_served_request_does_not_wait_for_a_long_prompt():
     while not ended:
         generator.step()
     assert ended == [short]
-    assert sum(steps[1:]) < 600
+    assert steps[0] <= 16
+    assert 20 + short.prompt_length < sum(steps[1:]) <= 20 + short.prompt_length + 3 * 16  # it slows, and never stops
 
 
 def test_threads_share_the_batch_and_can_cancel():

@@ -18,6 +18,7 @@ from .sequence import Sequence
 _WORTH_A_WAIT = 16  # a prompt waits a step for another one to read so many tokens that they share
 _REPLY_SLOTS = 128  # are set aside for a reply at first
 _READERS = 8  # so many long prompts may be read side by side
+_TURNS = 8  # beside one other request, a long served prompt is read in one step of so many
 
 
 class ContinuousBatch(Batch):
@@ -25,7 +26,7 @@ class ContinuousBatch(Batch):
         super().__init__(budget, chat)
         self._runner, self._embedder = runner, embedder
         self._prefixes = PrefixCache()
-        self._steps = 0
+        self._steps = self._turns = 0
 
     def _step(self, meanwhile: Callable[[], None]) -> None:
         self._steps += 1
@@ -53,16 +54,22 @@ class ContinuousBatch(Batch):
         sequences.sort(key=lambda sequence: (sequence.unread, len(sequence.tokens)))
         pieces = [(sequence, 1) for sequence in sequences if sequence.unread == 1]
         readers = sequences[len(pieces) :]
-        left = longest_piece = self.budget.step_tokens
-        if readers and any(one.on_token and one.logprobs for one in sequences):
-            longest_piece //= 16  # somebody is watching a reply grow
+        left, slow = self.budget.step_tokens, [one for one in readers if self._gives_way(one)]
+        if (others := len(sequences) - len(slow)) and self._turns % max(1, _TURNS // others):
+            readers = [one for one in readers if one not in slow]
+        self._turns += bool(slow)
         for index, sequence in enumerate(readers):
             count = min(sequence.unread, max(1, left // (len(readers) - index)))
-            if sequence.prompt_length > self.budget.step_tokens:
-                count = min(count, longest_piece)
+            if sequence in slow:
+                count = min(count, max(1, self.budget.step_tokens // 16))
             pieces.append((sequence, count))
             left -= count
         return pieces
+
+    def _gives_way(self, sequence: Sequence) -> bool:
+        """A long served prompt is read in small pieces, as a short request may arrive during any of them."""
+        to_read = sequence.prompt_length - sequence.cached_tokens
+        return bool(sequence.on_token) and to_read > self.budget.step_tokens
 
     def _extend_full(self) -> None:
         """Give more slots to the sequences that have filled theirs. If there are none, the youngest must wait."""
