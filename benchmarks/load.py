@@ -124,7 +124,8 @@ async def behind(run: Path, _: int) -> None:
             delayed.append(await timed(session, 0))
         print(
             f"A short request takes {usual:.2f} s alone. During a long one of {await long:.1f} s, {len(delayed)} took "
-            f"{statistics.median(delayed):.2f} s at the median, and {max(delayed):.2f} s at most."
+            f"{statistics.median(delayed):.2f} s at the median, and {max(delayed):.2f} s at most. "
+            f"{sum(seconds > 3 * usual for seconds in delayed)} took over three times as long as alone."
         )
 
 

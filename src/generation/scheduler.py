@@ -18,7 +18,7 @@ from .sequence import Sequence
 _WORTH_A_WAIT = 16  # a prompt waits a step for another one to read so many tokens that they share
 _REPLY_SLOTS = 128  # are set aside for a reply at first
 _READERS = 8  # so many long prompts may be read side by side
-_TURNS = 8  # beside one other request, a long served prompt is read in one step of so many
+_MOST_PASSED = 8  # a long served prompt gives way for fewer steps than this, divided by the other requests
 
 
 class ContinuousBatch(Batch):
@@ -26,7 +26,8 @@ class ContinuousBatch(Batch):
         super().__init__(budget, chat)
         self._runner, self._embedder = runner, embedder
         self._prefixes = PrefixCache()
-        self._steps = self._turns = 0
+        self._steps = 0
+        self._passed = 0  # steps in a row in which long served prompts gave way
 
     def _step(self, meanwhile: Callable[[], None]) -> None:
         self._steps += 1
@@ -55,9 +56,10 @@ class ContinuousBatch(Batch):
         pieces = [(sequence, 1) for sequence in sequences if sequence.unread == 1]
         readers = sequences[len(pieces) :]
         left, slow = self.budget.step_tokens, [one for one in readers if self._gives_way(one)]
-        if (others := len(sequences) - len(slow)) and self._turns % max(1, _TURNS // others):
+        others = len(sequences) - len(slow)
+        self._passed = self._passed + 1 if slow and others and (self._passed + 1) * others < _MOST_PASSED else 0
+        if self._passed:
             readers = [one for one in readers if one not in slow]
-        self._turns += bool(slow)
         for index, sequence in enumerate(readers):
             count = min(sequence.unread, max(1, left // (len(readers) - index)))
             if sequence in slow:
