@@ -115,6 +115,7 @@ def test_a_dry_run_marks_the_supervised_tokens_and_writes_nothing(run, small, tm
     assert shown.count("assistant\n⟦") == shown.count("<|im_end|>⟧") == 2
     for fact in (
         "train: 10 rows",
+        "may mean an undertrained model",
         "1 train rows without a rationale",
         "1 train rows dropped: prompt longer",
         "1 train rows dropped: also in",

@@ -135,6 +135,12 @@ def test_a_reply_that_states_no_answer_is_never_the_gold_one(reply):
     assert one(essay, metric="rouge_l").answers == (essay["response"],)
 
 
+@pytest.mark.parametrize("ending", ["Verdict: **USE TODAY**", "**Final decision:** USE TODAY", "label: USE TODAY."])
+def test_a_reply_may_mark_its_answer_by_another_word(ending):
+    example = one({"messages": [user("Is it safe?"), assistant(f"It was warm for an hour.\n\n{ending}")]})
+    assert (example.answers, example.rationale) == (("USE TODAY",), "It was warm for an hour.")
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [

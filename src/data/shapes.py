@@ -19,6 +19,12 @@ from .images import ImageRef, ImageStore
 from .options import names_an_option, read_choices, split_options
 from .statements import split_solution, steps_of
 
+# A last line such as "Verdict: **KEEP**". In a model's reply these words may head any step, so the grader knows none.
+_OTHER_MARK = re.compile(
+    r"(?<=\n)[*#]* ?(?:final )?(?:verdict|decision|label|class|classification|category|sentiment|prediction|result"
+    r"|judge?ment|diagnosis|rating|outcome|output)\**:\**(?= *(?:[^\s=]+ ){0,4}[^\s=]+\Z)",
+    re.IGNORECASE,
+)
 _CALCULATOR_NOTE = re.compile(r"<<[^<>\n=]*=[^<>\n]*>>")  # GSM8K's <<3*4=12>>
 _IMAGE_MARK = "<image>"
 _NEXT_STEP = re.compile(r"[.!?=]\s+\S|[\n\u3002]\s*\S")
@@ -125,6 +131,8 @@ class ExampleBuilder:
         if len(answers) == 1:
             (solution,) = answers
             steps, stated = split_solution(solution)
+            if answer_is_reply and stated is None:
+                steps, stated = split_solution(_OTHER_MARK.sub("Answer:", solution))
             # The line after a think block counts as stated, but may be a sentence like any other.
             unstated = stated is None or bool(_SENTENCE.fullmatch(stated))
             if answer_is_reply and unstated and self._only_reasons(stated or steps, options):

@@ -40,7 +40,7 @@ def training_notes(dataset: SFTDataset, steps: int, distills: bool) -> list[str]
         notes.append(f"{dropped:,} kept chains are longer than limits.long, and were not trained on. Raise it.")
     if 0 < steps < _FEW_STEPS:
         notes.append(
-            f"Training took only {steps} optimizer steps, so wrong or rambling replies may mean an undertrained model. "
+            f"Training has only {steps} optimizer steps, so wrong or rambling replies may mean an undertrained model. "
             "Add rows, or raise trainer.max_epochs or optimizer.lr."
         )
     return notes
@@ -73,7 +73,10 @@ def trial_notes(name: str, trials: Sequence[Trial], modes: Sequence[str], window
         answered = [(trial.replies[mode], trial.gold) for trial in trials if mode in trial.replies]
         if (share := sum(reply.cut_off for reply, _ in answered) / len(trials)) > _MANY:
             limit = SHORT if mode == SHORT else LONG
-            notes.append(f"{share:.0%} of {mode} replies were cut off and count as not right. Raise limits.{limit}.")
+            notes.append(
+                f"{share:.0%} of {mode} replies were cut off and count as not right. Raise limits.{limit}, unless they "
+                "only repeat themselves."
+            )
         if (share := sum(not reply.parsed for reply, _ in answered) / len(trials)) > _MANY:
             notes.append(f"{share:.0%} of {mode} replies hold no readable answer and count as not right.")
         if (wordy := sum(_buries_the_gold(*pair) for pair in answered)) > _MANY * len(trials):

@@ -101,7 +101,7 @@ def _headline(policies: Mapping[str, Policy], router: Policy, max_loss: float, n
     assert router.cost_saving is not None
     assert router.cost_saving_interval
     if not policies["oracle"].accuracy:
-        return False, "Routing does not pay here: no mode gets any test question right."
+        return False, "Routing does not pay here: no mode gets any test question right. This model is not fit to serve."
     routes = router.routes or {}
     fixed = next((mode for mode in routes if len(routes) == 1 and router.cost == policies[mode].cost), None)
     if fixed == LONG and needed:

@@ -14,10 +14,12 @@ from ..distill.rank import Rank
 from ..distill.teacher import chain_prompt
 from ..distill.teacher_cost import TeacherCost
 from ..errors import InputError
+from ..eval.notes import training_notes
 from ..generation.server_requests import most_prompt_tokens
 from ..models.architectures import shares_prefixes
 from .config import Config
 from .inputs import Inputs
+from .training_plan import training_plan
 
 _FEW = 100
 
@@ -52,6 +54,8 @@ def print_dry_run(config: Config, inputs: Inputs) -> None:
         print(f"Model: {inputs.model.name}{epochs}")
     if not config.only_filters and (questions := len(splits.calibration) + len(splits.test)):
         most = sum(inputs.modes[name].limit for name in config.modes)
+        if config.trains and config.untuned:
+            print(f"The untuned model is also asked {min(config.untuned, len(splits.test)):,} questions in two modes.")
         print(f"Trials: {questions * len(config.modes):,} replies of at most {questions * most:,} tokens in all.")
     try:
         inputs.check_memory(config)
@@ -77,6 +81,8 @@ def _print_training(dataset: SFTDataset, config: Config, inputs: Inputs) -> None
     if config.finetune.share_prefix and shares_prefixes(inputs.student.config(), longest):
         size = f"{shared:,} tokens with shared prefixes ({plain:,} without)"
     print(f"An epoch: {size}, {sum(tree.labels for tree in trees):,} supervised. The longest sequence has {longest:,}.")
+    steps = training_plan(config, dataset).steps
+    print(f"Optimizer steps: {steps:,}", *training_notes(dataset, steps, config.distills), sep="\n")
 
 
 def _print_teacher(config: Config, inputs: Inputs) -> None:

@@ -13,7 +13,8 @@ from .config import Config
 class TrainingPlan:
     finetune: FinetuneSettings
     trainer: TrainerSettings
-    tokens: int  # in all its steps
+    steps: int
+    tokens: int  # in all of those
 
 
 def training_plan(config: Config, dataset: SFTDataset) -> TrainingPlan:
@@ -26,4 +27,5 @@ def training_plan(config: Config, dataset: SFTDataset) -> TrainingPlan:
         finetune = finetune.model_copy(update={"batch_size": max(finetune.batch_size, needed)})
     limits, sizes = (trainer.max_steps, trainer.limit_train_batches), [tree.size for tree in dataset.train]
     epochs = plan_epochs(rows, finetune.batch_size, trainer.max_epochs, config.seed, *limits)
-    return TrainingPlan(finetune, trainer, sum(sizes[row] for epoch in epochs for step in epoch for row in step))
+    batches = [step for epoch in epochs for step in epoch]
+    return TrainingPlan(finetune, trainer, len(batches), sum(sizes[row] for batch in batches for row in batch))

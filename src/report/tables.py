@@ -60,8 +60,10 @@ def summary_table(report: Report) -> Table | None:
     return Table("For 1,000 questions", rows, rows[1]["policy"])
 
 
-def next_command(report: Report, folder: str) -> str:
-    """For a run whose bundle can answer."""
+def next_command(report: Report, folder: str) -> str | None:
+    """For a run whose bundle can answer. There is none where it gets nothing right."""
+    if report.overall and not any(policy.accuracy for policy in report.overall.policies.values()):
+        return None
     server = " --base-url URL" if report.settings.get("model", {}).get("base_url") else ""
     return f"cotwise serve {shlex.quote(folder)}{server}"
 

@@ -59,5 +59,5 @@ def print_report(report: Report, folder: Path) -> None:
     for title, name in _FILES.items():
         if (folder / name).exists():
             print(f"{title}: {folder / name}")
-    if (folder / "bundle" / "bundle.json").exists():
-        print(f"Next: {next_command(report, str(folder))}")
+    if (folder / "bundle" / "bundle.json").exists() and (command := next_command(report, str(folder))):
+        print(f"Next: {command}")

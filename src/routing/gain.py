@@ -58,7 +58,8 @@ class Candidates:
         """The cheapest within `tolerance` of the most accurate, of those that are shown to lose little."""
         safe = [candidate for candidate in self._all if candidate.questions_needed <= self._size]
         chosen, hoped = (_cheapest_near_best(own, tolerance) for own in ([self._long, *safe], self._all))
-        if hoped.cost > (1 - MIN_SAVING) * chosen.cost or not self._size < hoped.questions_needed < math.inf:
+        worthwhile = hoped.accuracy > 0 and hoped.cost <= (1 - MIN_SAVING) * chosen.cost
+        if not (worthwhile and self._size < hoped.questions_needed < math.inf):
             return self._router(chosen)
         needed = round(hoped.questions_needed + 5, -1)
         note = f"At these rates, about {needed:,.0f} calibration questions would show that a cheaper policy is safe."

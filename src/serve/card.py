@@ -23,6 +23,7 @@ def model_card(manifest: Manifest, report: dict[str, Any] | None, check: str) ->
         "It answers briefly or reasons first, as the instruction after the question says. With the cotwise "
         "package, `router.json` picks the mode: use `cotwise serve FOLDER`, or `cotwise.Reasoner.load(FOLDER)`.",
         _mode_table(manifest, report),
+        *(["It expects the system prompt that `bundle.json` holds."] if manifest.prompts.system else []),
         "On another server, pass the template's variables as `chat_template_kwargs`.",
         "## Results",
         *(_results(report) if report else ["No report came with this bundle."]),

@@ -91,6 +91,7 @@ def _start_wandb(component: NamedComponent, folder: Path, run_id: str) -> Any:
         resume = "allow" if mode == "online" else None
         own = {"name": folder.name, "save_dir": folder, "id": run_id, "mode": mode, "resume": resume}
         logger = component.build("logger", **own, settings=settings, reinit="create_new")
+        logger._wandb_init.pop("anonymous", None)  # Lightning always passes it, and W&B then warns on the terminal
         with warnings.catch_warnings(action="ignore"):
             _ = logger.experiment  # this starts the run
         return logger
