@@ -81,7 +81,7 @@ def _rope_keys(rope: dict[str, Any]) -> dict[str, Any]:
     if "full_attention" in rope:  # each type of layer has its own
         local = (rope.get("sliding_attention") or {}).get("rope_theta")
         return _rope_keys(rope["full_attention"] or {}) | ({"rope_local_base_freq": local} if local else {})
-    keys = {name: rope[name] for name in ("rope_theta", "partial_rotary_factor") if name in rope}
+    keys: dict[str, Any] = {name: rope[name] for name in ("rope_theta", "partial_rotary_factor") if name in rope}
     if rope.get("rope_type", "default") != "default":
         keys["rope_scaling"] = {name: value for name, value in rope.items() if name not in keys}
     return keys
