@@ -96,7 +96,14 @@ def test_a_question_is_dropped_only_without_a_usable_chain():
     "step",
     [
         *("3,5 * 2 = 7", "1.200 + 800 = 2.000", "5 / 20 = 25 percent", "1 hour + 30 minutes = 90 minutes"),
-        *("12 + 5 = 2 (mod 15)", "90 / 5 = 17. Wait, that is a mistake: 90 / 5 = 18"),
+        *(
+            "12 + 5 = 2 (mod 15)",
+            "49 - 6 = 3ab",
+            "r_3^2 = 25",
+            r"4^2 = 13 - 12 \cos C",
+            "- 2 * 9 * 5 = 90",
+            "90 / 5 = 17. Wait, that is a mistake: 90 / 5 = 18",
+        ),
     ],
 )
 def test_a_sound_step_is_not_taken_for_false_arithmetic(step):

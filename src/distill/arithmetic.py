@@ -25,7 +25,7 @@ _NO_UNIT = (
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"<<[^<>]*>>|\\(?:left|right|[()\[\]])", ""),
+        (r"^- |<<[^<>]*>>|\\(?:left|right|[()\[\]])", ""),
         (r"(?<=[\d)]) \*\* (?=[\d(])|(?<=[\d)])\*\*(?=[\d(])", "^"),
         (r"\*\*", ""),  # what is left of them is bold type
         (r"(?<=[\d)])\^\{(-?\d+)\}", r"^\1"),
@@ -46,6 +46,8 @@ _MEASURES = re.compile(
     r"\d ?(second|minute|hour|day|week|month|year|inch|f[oe]+t|yard|cent|dollar|pound|ounce|[kcm]?m\b|k?g\b)"
 )
 _OTHER_ARITHMETIC = re.compile(r"mod\b|\bmodul|\bbase\b|\bremainder|\d_")
+_FACTOR = re.compile(r"\u03c0|\\(?!text|mathrm|q?quad)[a-z]")  # as in 12 \cos C
+_VARIABLES = re.compile(r"(?!kg|[kcm]m|ml|ft|lb|oz)[a-zA-Z]{2}(?![a-zA-Z])")  # as in 3ab
 _SIGNS = "0123456789.+-*/()%^ "
 _LONGEST = 400  # characters of an expression
 
@@ -92,7 +94,7 @@ def _ending(text: str) -> str:
     """The sum that ends the text, if nothing before it is a part of it."""
     rest = text.rstrip(_SIGNS)
     expression = text[len(rest) :].rpartition(". ")[2]
-    if re.search(r"(?:\b(?:of|times|plus|minus|by|[b-zA-HJ-Z])|[\^!}]) *$", rest[-12:]) or (
+    if re.search(r"(?:\b(?:of|times|plus|minus|by|[b-zA-HJ-Z])|[\^!}_\u03c0]|\\[a-z]+) *$", rest[-12:]) or (
         rest[-1:].isalnum() and not expression.startswith(" ") and ". " not in text[len(rest) :]
     ):
         return ""
@@ -108,6 +110,8 @@ def _opening(text: str) -> str:
     expression = text[: len(text) - len(rest)]
     ended = ". " in expression
     if not ended and (re.match(r"[\^:]\d|[a-zA-Z]\b(?<![aAI])|of\b|\w*illion|thousand|dozen|R\d", rest)):
+        return ""
+    if not ended and (_FACTOR.match(rest) or (expression[-1:].isdigit() and _VARIABLES.match(rest))):
         return ""
     if not ended and re.match(r"[a-zA-Z ]{1,30}(?:[*+]| [-/] )", rest):
         return ""
