@@ -111,8 +111,7 @@ def test_a_reply_that_is_too_long_is_dropped_and_never_cut(modes):
     trees = encode(
         map(SFTExample.of, rows),
         Chat(make_tokenizer()),
-        modes["short"],
-        replace(modes["long"], limit=64),
+        modes | {"long": replace(modes["long"], limit=64)},
         512,
         counts := Counter(),
     )

@@ -41,7 +41,7 @@ def capture_by_hand(runner, table):
 
 @pytest.mark.parametrize("kind", ["qwen2", "gemma3_text"])
 def test_flash_attention_is_told_where_each_sequence_lies(kind, monkeypatch):
-    monkeypatch.setattr(attention.FlashAttention, "suits", lambda *_: True)
+    monkeypatch.setattr("cotwise.generation.runner.has_flash_attention", lambda *_: True)
     monkeypatch.setattr(attention, "_flash_kernel", flash_by_hand)
     monkeypatch.setattr(ModelRunner, "_capture", capture_by_hand)
     model = make_model(kind)

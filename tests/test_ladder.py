@@ -146,7 +146,7 @@ def test_a_ladder_names_the_modes_that_are_asked():
     assert configure("router.ladder=[draft,concise,long]").modes == ("short", "draft", "concise", "long")
 
 
-def test_the_report_opens_with_the_untuned_model_the_time_and_the_next_command(run, small, tmp_path):
+def test_the_report_opens_with_the_untuned_model_the_time_and_the_next_command(run, small, learnt, tmp_path):
     small = [*small, "untuned=100", f"data.calibration={write_jsonl(tmp_path / 'c.jsonl', questions(4, 2))}"]
     folder = run(*small)
     made, before = report_of(folder), report_of(run(*small, "finetune.method=none"))["overall"]["policies"]
@@ -156,7 +156,9 @@ def test_the_report_opens_with_the_untuned_model_the_time_and_the_next_command(r
         made["seconds"]["long"], rel=0.01
     )
     opening = (folder / "report.html").read_text().split("<img")[0]
-    assert all(words in opening for words in ("untuned, long, on 7 questions", "minutes", "cotwise serve ."))
+    assert all(words in opening for words in ("untuned, long, on 7 questions", "minutes", "not fit to serve"))
+    assert "cotwise serve" not in opening
+    assert "cotwise serve ." in (learnt[0] / "report.html").read_text().split("<img")[0]
 
 
 def test_too_little_evidence_reasons_always_and_says_how_many_questions_would_do():

@@ -39,8 +39,7 @@ def trees(llama, modes):
     return encode(
         map(SFTExample.of, rows),
         find_model(str(llama)).chat(),
-        modes["short"],
-        replace(modes["long"], limit=64),
+        modes | {"long": replace(modes["long"], limit=64)},
         512,
         Counter(),
     )

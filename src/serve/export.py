@@ -70,17 +70,16 @@ def _merge(source: ModelRef, dtype: torch.dtype, folder: Path) -> Tensor:
     model.save_pretrained(folder)
     config = json.loads((folder / "config.json").read_bytes())
     for part in (config, config.get("text_config") or {}):
-        part |= _rope_keys(part.get("rope_parameters") or {}) | part
+        part |= _rope_keys(part.get("rope_parameters") or {}, part.get("model_type", "")) | part
     write_json(folder / "config.json", config)
     source.save_tokenizer(folder)
     return expected
 
 
-def _rope_keys(rope: dict[str, Any]) -> dict[str, Any]:
+def _rope_keys(rope: dict[str, Any], model_type: str = "") -> dict[str, Any]:
     """Where Ollama and older engines look for `rope_parameters`. Without them, they use wrong frequencies."""
-    if "full_attention" in rope:  # each type of layer has its own
-        local = (rope.get("sliding_attention") or {}).get("rope_theta")
-        return _rope_keys(rope["full_attention"] or {}) | ({"rope_local_base_freq": local} if local else {})
+    if model_type.startswith("gemma3") and rope:  # its two types of layer have a set each
+        return _rope_keys(rope["full_attention"]) | {"rope_local_base_freq": rope["sliding_attention"]["rope_theta"]}
     keys: dict[str, Any] = {name: rope[name] for name in ("rope_theta", "partial_rotary_factor") if name in rope}
     if rope.get("rope_type", "default") != "default":
         keys["rope_scaling"] = {name: value for name, value in rope.items() if name not in keys}
