@@ -5,6 +5,8 @@ python benchmarks/chain_scores.py DATA test          # the other half, with the 
 python benchmarks/chain_scores.py DATA mistakes      # BIG-Bench Mistake: right answers by wrong steps
 python benchmarks/chain_scores.py DATA steps         # ProcessBench: the same
 python benchmarks/chain_scores.py DATA models judge.name=HuggingFaceTB/SmolLM2-1.7B-Instruct   # on a sample of those
+
+With `rank.weights.coefficient=0.2`, the last also trains and measures CSBert.
 """
 
 import argparse
@@ -55,10 +57,12 @@ def fit_weights(chains: list[Chain], right: Any) -> None:
 
 
 def model_signals(chains: list[Chain], reasons: list[str | None], sample: Any, settings: list[str]) -> dict[str, Any]:
-    config = configure("+experiment=eccot", "model=smollm2_135m", "data=toy", "distill.method=vanilla", *settings)
+    config = configure("+experiment=eccot", "model=smollm2_135m", "data=toy", *settings)
     job = Job(config, StageCache(config.cache_dir, launch(config.trainer)))
-    context, encoder = job.filter_context(read_inputs(config)), find_model(config.csbert.encoder)
-    signals = {"coefficient": score_chains(chains, reasons, encoder, config.csbert, job.compute, 0).chains}
+    context, signals = job.filter_context(read_inputs(config)), {}
+    if config.rank.needs_csbert:
+        encoder = find_model(config.csbert.encoder)
+        signals["coefficient"] = score_chains(chains, reasons, encoder, config.csbert, job.compute, 0).chains
     for scorer in (likelihood, judge):
         signals[scorer.__name__] = np.full(len(chains), np.nan)
         signals[scorer.__name__][sample] = scorer([chains[index] for index in sample], context)
