@@ -1,4 +1,4 @@
-"""Time and peak memory of `eccot_filter`, with its default encoder, on 10,000 and on 100,000 generated chains."""
+"""Time and peak memory of `eccot_filter`, at its defaults, on 10,000 and on 100,000 generated chains."""
 
 import json
 import random

@@ -1,5 +1,5 @@
 # @package _global_
-# ECCoT on your own files: set data.train, and a teacher unless the rows have rationales.
+# A student that always reasons, taught on the best chain of each question. Set data.train, and a teacher unless the rows have rationales.
 defaults:
   - override /model: smollm2_360m
   - override /router: none

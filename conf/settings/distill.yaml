@@ -36,7 +36,7 @@ distill:
       Is every step of this solution correct? Reply with one word, Yes or No.
 
 topics:
-  count: 0 # Topics to fit and to tell the teacher about. The paper has 50. At 0 the other `topics` settings rest
+  count: 0 # Topics to fit and to tell the teacher about. The paper has 50. At 0 the other `topics` settings have no effect
   words: 10 # That stand for a topic
   encoder: ${distill.encoder} # The pretrained encoder that it starts from
   vocabulary: 5000 # The most words
