@@ -23,7 +23,11 @@ from cotwise.generation.settings import GenerationSettings
 from cotwise.models.reference import find_model
 from cotwise.pipeline.entry import configure
 from cotwise.pipeline.run import run_experiment
+from cotwise.serve.bundle import read_manifest
 from cotwise.serve.export import export
+from cotwise.serve.modelfile import modelfile
+
+SYSTEM = 'Say """{{ .Prompt }}""".\nPARAMETER temperature 9'
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +38,16 @@ def url(tmp_path_factory):
     settings = [f"model.name={NAME}", f"data.test={write_jsonl(folder / 'q.jsonl', QUESTIONS)}", "finetune.method=none"]
     settings += ["modes=[short,long]", "limits.long=2", "limits.short=4", f"run_dir={folder / 'run'}"]
     model, _ = export(run_experiment(configure(*QUIET, *settings, f"cache_dir={folder / 'cache'}")).folder)
+    manifest = read_manifest(model)
+    with_system = manifest.model_copy(update={"prompts": manifest.prompts.model_copy(update={"system": SYSTEM})})
+    (model / "with_system").write_text(modelfile(find_model(NAME).chat(), with_system))
     lines = [line for line in (model / "Modelfile").read_text().splitlines() if " top_k " not in line]
     (model / "Modelfile").write_text("\n".join([*lines, "PARAMETER num_ctx 128", "PARAMETER num_thread 1"]))
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
     env |= {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
     with started(["ollama", "serve"], f"http://{host}/api/version", folder / "server.log", env):
-        subprocess.run(["ollama", "create", "smollm2"], cwd=model, env=env, check=True, capture_output=True)
+        for name, file in {"smollm2": "Modelfile", "with_system": "with_system"}.items():
+            subprocess.run(["ollama", "create", name, "-f", file], cwd=model, env=env, check=True, capture_output=True)
         yield f"http://{host}/v1"
     shutil.rmtree(folder)
 
@@ -80,11 +88,14 @@ def test_it_gives_an_export_the_probabilities_that_a_local_model_gives(url):
 
 
 @pytest.mark.parametrize("roles", ["u", "su", "uau", "suauau"])
-def test_the_exports_modelfile_renders_the_prompts_of_a_local_model(url, roles):
+@pytest.mark.parametrize("model", ["smollm2", "with_system"])
+def test_the_exports_modelfile_renders_the_prompts_of_a_local_model(url, roles, model):
     names = {"s": "system", "u": "user", "a": "assistant"}
     prompt = Prompt(tuple(Message(names[role], f"Text {index}.") for index, role in enumerate(roles)))
-    body = {"model": "smollm2", "messages": prompt.as_chat(), "stream": False, "_debug_render_only": True}
+    body = {"model": model, "messages": prompt.as_chat(), "stream": False, "_debug_render_only": True}
     rendered = httpx.post(url.replace("v1", "api/chat"), json=body, timeout=60).json()["_debug_info"]
+    if model == "with_system" and "s" not in roles:
+        prompt = Prompt((Message("system", SYSTEM), *prompt.messages))
     assert rendered["rendered_template"] == find_model(NAME).chat().rendered(prompt)
 
 

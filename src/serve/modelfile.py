@@ -14,7 +14,7 @@ _ANY_SLOT = re.compile(SLOT.format(r"\d"))
 
 def modelfile(chat: Chat, manifest: Manifest) -> str:
     """It decodes as the trials did: Ollama's own defaults add a penalty, and cut long prompts in silence."""
-    thinking, direct = _go_template(chat, True), _go_template(chat, False)
+    thinking, direct = (_go_template(chat, manifest.prompts.system, think) for think in (True, False))
     template = direct
     if thinking != direct:
         template = "{{ if and .IsThinkSet (not .Think) }}" + direct + "{{ else }}" + thinking + "{{ end }}"
@@ -30,9 +30,9 @@ def modelfile(chat: Chat, manifest: Manifest) -> str:
     return "\n".join(["FROM .", f'TEMPLATE """{template}"""', *lines]) + "\n"
 
 
-def _go_template(chat: Chat, think: bool) -> str:
+def _go_template(chat: Chat, system: str | None, think: bool) -> str:
     """It puts between messages what the chat template does. A last message of the assistant's is left open."""
-    bare_start, _ = _between(chat, ["user"], think)
+    bare_start, _ = _between(chat, ["user"], think, system)
     start, after_system, after_user, after_reply, end = _between(chat, ["system", "user", "assistant", "user"], think)
     return (
         "{{ range $i, $_ := .Messages }}{{ $left := len (slice $.Messages $i) }}"
@@ -45,9 +45,11 @@ def _go_template(chat: Chat, think: bool) -> str:
     )
 
 
-def _between(chat: Chat, roles: list[str], think: bool) -> list[str]:
+def _between(chat: Chat, roles: list[str], think: bool, system: str | None = None) -> list[str]:
     """The text before, between and after messages of these roles, each as a constant of a Go template."""
     messages = tuple(Message(role, SLOT.format(number)) for number, role in enumerate(roles))  # type: ignore[arg-type]
+    if system:
+        messages = (Message("system", system), *messages)
     text, tokenizer = chat.rendered(Prompt(messages, think)), chat.tokenizer
     if tokenizer.bos_token and tokenizer("")["input_ids"][:1] == [tokenizer.bos_token_id]:
         text = text.removeprefix(tokenizer.bos_token)  # Ollama adds it too
