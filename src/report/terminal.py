@@ -14,6 +14,10 @@ from .tables import Table, benchmark_table, chain_table, next_command, policy_ta
 _PAGE_ONLY = ("95% interval", "without probe", "prompt tokens", "area above random", "no signature", "z", "z-test p")
 _FILES = {"Report": "report.html", "Chains": "chains.jsonl", "Kept chains": "kept.jsonl", "Bundle": "bundle"}
 _WIDE_ONLY = ("n", "Instance SC", "McNemar p", "Holm p")
+_CONTROLS = (
+    "Controls: random takes each mode as often as the router does, but by lot; blind_mix is the best such lottery at "
+    "its cost; oracle knows which mode is right."
+)
 
 
 def _console() -> Console:
@@ -45,6 +49,8 @@ def print_report(report: Report, folder: Path) -> None:
     print()
     for table in reversed(policy_tables(report)):
         print_table(table, _PAGE_ONLY)
+    if report.compares_modes and report.router:
+        print(_CONTROLS, end="\n\n")
     if report.chains:
         print_table(chain_table(report.chains))
     if report.compares_modes:
