@@ -230,3 +230,10 @@ def test_peoples_solutions_are_kept_unless_they_end_in_another_answer(real_data)
         if not is_right(example, read_chain(example, steps, 0, example).answer):
             dropped.append(steps)
     assert len(dropped) <= 1
+
+
+@pytest.mark.parametrize("written", ["2,375", "2.375"])
+def test_a_chain_in_a_set_with_decimal_commas_may_write_its_answer_with_either_mark(written):
+    question = Example("d", "Wie viel ist 19 durch 8?", ("2.375",), "number", decimal_mark=",")
+    chain = read_chain(question, f"Wir teilen: 19 / 8 = {written}", 0, question)
+    assert (chain.example, chain.answer, chain.fault) == (question, "2.375", None)

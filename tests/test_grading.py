@@ -16,11 +16,16 @@ from hypothesis import strategies as st
 
 from cotwise.data.example import Example
 from cotwise.data.kinds import Kind
+from cotwise.data.served import ServedKinds
+from cotwise.data.splits import Splits
 from cotwise.data.statements import split_solution, steps_of
+from cotwise.data.trials import Reply, Trial
 from cotwise.data_prep.release import parse, read
 from cotwise.eval import grade
+from cotwise.eval.grading import grade_trials
 from cotwise.grading import symbolic
 from cotwise.grading.answers import read_answer, read_reply
+from cotwise.grading.grader import with_answer
 from cotwise.grading.metrics import judge
 
 OPTIONS = ("a dog", "New York", "York", "True")
@@ -365,10 +370,20 @@ def test_without_a_known_kind_a_number_is_read_as_one_and_the_rest_as_text(reply
     assert read_answer(reply, "any").answer == answer
 
 
-@pytest.mark.parametrize(("reply", "gold"), [("2,375", "2.375"), ("2.375", "2.375"), ("12.000 Euro", "12000")])
-def test_replies_to_a_set_with_decimal_commas_are_read_with_them(reply, gold):
+@pytest.mark.parametrize(("reply", "answer"), [("2,375", "2.375"), ("2.375", "2375"), ("12.000 Euro", "12000")])
+@pytest.mark.parametrize("gold", ["2.375", "2375"])
+def test_replies_to_a_set_with_decimal_commas_are_read_with_them_whatever_the_gold_answer(reply, answer, gold):
+    assert read_reply(reply, Example("d", "Wie viel?", (gold,), "number", decimal_mark=",")).answer == answer
+
+
+@pytest.mark.parametrize(("tuned", "right"), [(True, "2.375"), (False, "2375")])
+@pytest.mark.parametrize("gold", ["2.375", "2375"])
+def test_a_number_that_either_mark_fits_is_right_only_as_it_is_served(tuned, right, gold):
     example = Example("d", "Wie viel?", (gold,), "number", decimal_mark=",")
-    assert judge(example, read_reply(reply, example).answer)[0]
+    served = ServedKinds.of(Splits(test=[example]), tuned)
+    reply = with_answer(Reply(3, "2.375"), served.apply(example))
+    (trial,) = grade_trials([Trial("d", {"short": reply}, benchmark=example.benchmark)], [example], served, None, tuned)
+    assert (reply.answer, trial.replies["short"].correct) == (right, gold == right)
 
 
 def test_choices_without_their_texts_and_with_repeated_ones():

@@ -27,6 +27,7 @@ _IN_WORDS = ("text", "any")
 def read_chain(example: Example, text: str, sample: int, row: Example | None = None) -> Chain:
     """`row` is the file's row that held the text. Its answer is the chain's, unless the chain ends in another."""
     text = without_run_on(text.replace("\r", ""))
+    question, example, row = example, _with_mark_of(text, example), row and _with_mark_of(text, row)
     reading, steps = read_reply(text, example), steps_of(text)
     answer = reading.answer
     if row and row.choices and not answer and _only_speaks_of_the_answer(text):
@@ -46,7 +47,13 @@ def read_chain(example: Example, text: str, sample: int, row: Example | None = N
         fault = NO_STEPS
     elif not answer:
         fault = NO_ANSWER
-    return Chain(example, (row or example).id, sample, steps, answer, fault)
+    return Chain(question, (row or question).id, sample, steps, answer, fault)
+
+
+def _with_mark_of(text: str, example: Example) -> Example:
+    """A chain that writes its answer of 2,375 as 2.375 uses points, whatever its file does."""
+    uses_points = example.decimal_mark == "," and any("." in answer and answer in text for answer in example.answers)
+    return replace(example, decimal_mark=None) if uses_points else example
 
 
 def _only_speaks_of_the_answer(text: str) -> bool:

@@ -14,13 +14,15 @@ from ..grading.grader import Grader, graded, with_answer
 
 
 def grade_trials(
-    trials: Sequence[Trial], examples: Iterable[Example], served: ServedKinds, grader: Grader | None
+    trials: Sequence[Trial], examples: Iterable[Example], served: ServedKinds, grader: Grader | None, tuned: bool
 ) -> list[Trial]:
     """Their answers were read as they will be `served`, and stay so. A row of another kind is graded as its own."""
     example_of = {example.key: example for example in examples}
     results = []
     for trial in trials:
         example, replies = example_of[trial.key], dict(trial.replies)
+        if tuned and example.decimal_mark:  # the model was taught to write decimal points
+            example = replace(example, decimal_mark=None)
         for mode, reply in trial.replies.items():
             if mode != PROBE and example.answers:
                 grade = graded(_read_as(reply, example, served.apply(example)), example, grader)

@@ -47,8 +47,6 @@ def grade(reply: str, gold: str | float | Sequence[str], kind: Kind, choices: Se
 def read_reply(reply: str, example: Example) -> Reading:
     """The answer that a reply gives to this question."""
     decimal_mark = example.decimal_mark or "."
-    if decimal_mark == "," and any("." in answer and answer in reply for answer in example.answers):
-        decimal_mark = "."  # a tuned model writes 2.375 as it was taught to
     multiline = example.multiline or any("\n" in answer for answer in example.answers)
     return read_answer(
         reply, example.kind, example.choices, labels=example.labels, decimal_mark=decimal_mark, multiline=multiline

@@ -117,7 +117,8 @@ def _trials(
     chat = source.chat() if source else None
     trials = run_trials(job.mode_runner(source, inputs), plan, served, chat)
     trials, failed = without_failed(with_gaps_failed(trials))
-    return grade_trials(trials, [*splits.train, *splits.calibration, *splits.test], served, inputs.grader), failed
+    questions = [*splits.train, *splits.calibration, *splits.test]
+    return grade_trials(trials, questions, served, inputs.grader, inputs.tuned), failed
 
 
 def _untuned(config: Config, inputs: Inputs, job: Job) -> Untuned:
