@@ -15,7 +15,7 @@ from cotwise.routing.car import crossing
 from cotwise.routing.methods import Car, Gain, Quantile, Signature
 from cotwise.routing.outcomes import Curve, Outcomes, oracle, outcomes_of
 from cotwise.routing.scorers import perplexity
-from cotwise.serve.bundle import RouterFile
+from cotwise.routing.stored import RouterFile
 
 CALIBRATION, TEST = three_kinds(300, "calibration"), three_kinds(90, "test")
 

@@ -8,8 +8,9 @@ from ..data.modes import PROBE, with_ends
 from ..data.trials import Trial
 from ..errors import InputError
 from ..routing.policy import Router
+from ..routing.stored import OwnRouter, ladder_of, loaded, needs_logprobs, read_router
 from ..routing.threshold_router import ThresholdRouter
-from ..serve.bundle import OwnRouter, bundle_folder, ladder_of, loaded, needs_logprobs, read_bundle, read_router
+from ..serve.bundle import bundle_folder, read_bundle
 from ..settings import defaults_of
 
 

@@ -1,35 +1,30 @@
 """A bundle: weights or their name, the prompts, and a router that is tied to those weights."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from ..components import import_target, qualified_name
 from ..data.columns import Columns
-from ..data.modes import LONG, SHORT, Limits, Mode, Prompts, build_modes, with_ends
+from ..data.modes import Limits, Mode, Prompts, build_modes, with_ends
 from ..data.prices import NO_PRICES, Prices
 from ..data.served import ServedKinds
 from ..errors import InputError
 from ..generation.base import Sampling
 from ..generation.server_settings import REPLY_SETTINGS
 from ..models.reference import ModelRef, find_model, with_vision
-from ..routing.ladder import LadderRouter
 from ..routing.policy import Router
-from ..routing.threshold_router import ThresholdRouter
-from ..settings import Settings, explain
+from ..routing.stored import OwnRouter, RouterFile, StoredRouter, read_bundle_file, read_router
+from ..settings import Settings
 from ..storage import write_json, write_text
 from .drift import Rates
 
-FORMAT = 1
 FIGURES = "figures.json"
 _TRAINED_ON = "trained_on.txt"
-Stored = TypeVar("Stored", bound=Settings)
 
 
 class Base(Settings):
@@ -78,51 +73,6 @@ class Manifest(ServedKinds):
 
     def begins_replies(self, ladder: Sequence[str]) -> bool:
         return any(self.modes[name].begin for name in with_ends(ladder))
-
-
-class OwnRouter(Settings):
-    """A user's fitted router, as its class's name and its fields. Loading it runs that class's code."""
-
-    target: str
-    fields: Any
-
-    @classmethod
-    def of(cls, router: Router) -> "OwnRouter":
-        try:
-            return cls(target=qualified_name(router), fields=TypeAdapter(type(router)).dump_python(router, mode="json"))
-        except (PydanticUserError, ValueError):
-            raise InputError(
-                f"{qualified_name(router)} cannot be stored in a bundle. Make what `fit` returns a dataclass of "
-                "numbers, texts and lists. Trained weights and replies are kept."
-            ) from None
-
-    def load(self, trust_code: bool) -> Router:
-        if not trust_code:
-            raise InputError(
-                f"This bundle's router is {self.target}, and loading it runs that code. If you trust the bundle, add "
-                "--trust-code (trust_code=True in Python, router.trust_code=true in `cotwise eval`)."
-            )
-        router: Router = TypeAdapter(import_target(self.target, "The bundle's router")).validate_python(self.fields)
-        return router
-
-
-StoredRouter = LadderRouter | ThresholdRouter | OwnRouter
-
-
-class RouterFile(Settings):
-    """router.json."""
-
-    format: Literal[1] = 1
-    weights: str | None  # the identity of the model that it was fitted on; None for a server or a trials file
-    router: StoredRouter
-
-
-def loaded(stored: StoredRouter, trust_code: bool) -> Router:
-    return stored.load(trust_code) if isinstance(stored, OwnRouter) else stored
-
-
-def needs_logprobs(stored: StoredRouter) -> bool:
-    return not isinstance(stored, OwnRouter) and stored.reads_logprobs
 
 
 def write_bundle(
@@ -175,23 +125,13 @@ def bundle_folder(path: str | Path) -> Path:
     return folder / "bundle" if (folder / "bundle").is_dir() else folder
 
 
-def read_router(folder: Path) -> RouterFile:
-    return _read(RouterFile, folder / "router.json")
-
-
 def read_manifest(folder: Path) -> Manifest:
     if (folder / "router.json").exists() and not (folder / "bundle.json").exists():
         raise InputError(
             f"{folder} holds a router without a model, as one fitted on a trials file does. "
             "For a bundle that answers, run `cotwise eval` with model.name and your questions."
         )
-    return _read(Manifest, folder / "bundle.json")
-
-
-def ladder_of(router: StoredRouter) -> list[str]:
-    """The modes that it chooses among, from short to long. Demonstrations can make a middle one the dearest."""
-    modes = [rung.mode for rung in router.rungs] if isinstance(router, LadderRouter) else [SHORT, LONG]
-    return sorted(modes, key=lambda mode: {SHORT: 0, LONG: 2}.get(mode, 1))
+    return read_bundle_file(Manifest, folder / "bundle.json")
 
 
 def read_bundle(
@@ -217,20 +157,3 @@ def read_bundle(
             "Restore them, or fit a new router with `cotwise eval`."
         )
     return manifest, stored.router, source
-
-
-def _read(kind: type[Stored], path: Path) -> Stored:
-    try:
-        stored = json.loads(path.read_bytes())
-        if isinstance(stored, dict) and stored.get("format") != FORMAT:
-            raise InputError(
-                f"{path} has format {stored.get('format')}, and this release reads {FORMAT}. Upgrade cotwise."
-            )
-        return kind.model_validate(stored)
-    except OSError:
-        raise InputError(
-            f"{path.parent} is not a bundle: it has no {path.name}. Give a run's `bundle` folder."
-        ) from None
-    except ValueError as error:
-        problem = explain(error) if isinstance(error, ValidationError) else error
-        raise InputError(f"{path} is damaged ({problem}). Restore it, or run the experiment again.") from None

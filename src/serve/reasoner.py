@@ -27,8 +27,9 @@ from ..grouping import grouped
 from ..models.reference import context_window
 from ..routing.policy import Call, FixedMode, Router, may_discard, run_policy, token_limits
 from ..routing.scorers import perplexity
+from ..routing.stored import ladder_of, loaded, needs_logprobs
 from ..settings import explain
-from .bundle import Manifest, bundle_folder, ladder_of, loaded, needs_logprobs, read_bundle
+from .bundle import Manifest, bundle_folder, read_bundle
 
 # Gives the generator for a mode's replies, and is told whether those are final: no router will read them.
 Generators = Callable[[Mode, bool], Generator]
