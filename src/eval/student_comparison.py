@@ -1,12 +1,17 @@
-"""Compare distilled students question by question, each in the mode that its method trains."""
+"""Compare distilled students question by question, each as its bundle answers: routed, or in its one mode."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
 from ..data.trials_file import read_trials
+from ..routing.outcomes import Outcomes, outcomes_of
+from ..routing.policy import Router
+from ..routing.stored import OwnRouter, read_router
 from . import seeds
 from .overlap import OVERLAP
 from .report import Record
@@ -19,7 +24,7 @@ class StudentRow(Record):
 
     settings: dict[str, str]  # those that set it apart
     method: str
-    mode: str
+    mode: str  # or the router's name
     chance: float | None
     n: int  # test questions
     steps: int
@@ -43,25 +48,26 @@ def compare_students(groups: Sequence[RunGroup]) -> list[StudentRow]:
     There are no rows where the seeds of a group were tested on different questions.
     """
     students = [[report.student for report in group.reports if report.student] for group in groups]
-    graded = [_grades(group, own[0].mode) for group, own in zip(groups, students, strict=True)]
-    if not all(questions for questions, _, _ in graded):
+    graded = [_graded(group, own[0].mode) for group, own in zip(groups, students, strict=True)]
+    if not all(one.questions for one in graded):
         return []
     reference = next((index for index, own in enumerate(students) if own[0].method == "eccot"), 0)
-    reference_questions, _, reference_right = graded[reference]
     rows = []
-    for index, (group, own, (questions, units, right)) in enumerate(zip(groups, students, graded, strict=True)):
+    for index, (group, own, (policy, questions, units, right, tokens)) in enumerate(
+        zip(groups, students, graded, strict=True)
+    ):
         first = group.reports[0]
         trained_on = [report.training_tokens for report in group.reports if report.training_tokens]
         row = StudentRow(
             settings=group.settings,
             method=own[0].method,
-            mode=own[0].mode,
+            mode=policy,
             chance=own[0].chance,
             n=len(questions),
             steps=first.steps,
             kept=first.chains.kept if first.chains else None,
             training_tokens=fmean(trained_on) if trained_on else None,
-            tokens=fmean(report.overall.policies[own[0].mode].tokens for report in group.reports if report.overall),
+            tokens=float(tokens.mean()),
             accuracy=float(right.mean()),
             by_seed=right.mean(1).tolist(),
             interval=seeds.accuracy_interval(right, units),
@@ -70,8 +76,8 @@ def compare_students(groups: Sequence[RunGroup]) -> list[StudentRow]:
         overlaps = [student.overlap for student in own if student.overlap]
         if len(overlaps) == len(own):
             row = row.model_copy(update={name: fmean(overlap[name] for overlap in overlaps) for name in OVERLAP})
-        if index != reference and questions == reference_questions:
-            row.against = seeds.paired(right, reference_right, units)
+        if index != reference and questions == graded[reference].questions:
+            row.against = seeds.paired(right, graded[reference].right, units)
         rows.append(row)
     differences = [row.against for row in rows if row.against]
     for difference, p in zip(differences, holm([difference.p for difference in differences]), strict=True):
@@ -79,12 +85,33 @@ def compare_students(groups: Sequence[RunGroup]) -> list[StudentRow]:
     return rows
 
 
-def _grades(group: RunGroup, mode: str) -> tuple[list[object], list[str], Floats]:
-    """The test questions if all seeds have the same, their units, and (seeds, questions) of 1 for right."""
+class _Graded(NamedTuple):
+    policy: str
+    questions: list[object]  # empty unless all seeds have the same
+    units: list[str]
+    right: Floats  # (seeds, questions)
+    tokens: Floats
+
+
+def _graded(group: RunGroup, mode: str) -> _Graded:
     tested = [
         {(t.benchmark, t.id, t.question, t.gold): t for t in read_trials(folder / "trials.jsonl") if t.split == "test"}
         for folder in group.folders
     ]
-    questions = sorted(tested[0], key=str) if all(seed.keys() == tested[0].keys() for seed in tested) else []
-    right = np.array([[bool(seed[key].replies[mode].correct) for key in questions] for seed in tested], dtype=float)
-    return list(questions), [tested[0][key].unit for key in questions], right
+    if any(seed.keys() != tested[0].keys() for seed in tested):
+        return _Graded(mode, [], [], np.empty(0), np.empty(0))
+    questions = sorted(tested[0], key=str)
+    trials = [[seed[key] for key in questions] for seed in tested]
+    routers = [router for folder in group.folders if (router := _built_in_router(folder))]
+    if (name := group.reports[0].router) and len(routers) == len(trials):
+        policy, outcomes = name, list(map(outcomes_of, routers, trials))
+    else:
+        policy, outcomes = mode, [Outcomes.of(seed, mode) for seed in trials]
+    right, tokens = np.array([(one.accuracy, one.tokens) for one in outcomes]).swapaxes(0, 1)
+    return _Graded(policy, list(questions), [trial.unit for trial in trials[0]], right, tokens)
+
+
+def _built_in_router(run: Path) -> Router | None:
+    """A user's own is code, which a comparison does not run."""
+    router = read_router(run / "bundle").router if (run / "bundle").is_dir() else None
+    return None if isinstance(router, OwnRouter) else router
