@@ -151,6 +151,14 @@ def test_retries_are_bounded_and_what_arrived_is_kept(tmp_path):
     assert Counter(map(question, server.seen)) == {f"q{index}": 1 for index in range(12)} | {"q5": 4}
 
 
+@pytest.mark.parametrize(("limit", "calls"), [(50, 1), (2, 1), (1, 2)])
+def test_a_finished_reply_is_reused_under_any_limit_that_it_fits(tmp_path, limit, calls):
+    with serving(echo) as server:
+        for most in (5, limit):
+            complete(CachedGenerator(tmp_path, lambda: client(server)), [Request(Prompt.of("q"), most)])
+    assert len(server.seen) == calls
+
+
 def test_spending_stops_before_the_cap():
     with serving(echo, with_probes=True) as server, pytest.raises(InputError, match=r"model\.max_spend=300"):
         complete(client(server, max_spend=300), REQUESTS)

@@ -4,8 +4,8 @@ import json
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
@@ -52,7 +52,10 @@ class Pace:
         )
 
 
-def _key(request: Request) -> str:
+def _key(request: Request, any_limit: bool = False) -> str:
+    """A reply that ended before its limit is stored for `any_limit`, so that a higher one does not pay for it again."""
+    if any_limit:
+        request = replace(request, max_tokens=0)
     form = to_jsonable_python(request, exclude={"prompt"} if request.parameters else {"prompt", "parameters"})
     return digest(FORMAT, form | {"prompt": request.prompt.hashed_form()})
 
@@ -113,8 +116,9 @@ class CachedGenerator:
             wanted[_key(request)].append(index)
         self._asked += len(wanted)
         mark_used(self._folder)
-        for key, path, reply, notes, seconds in self._stored(list(wanted)):
-            if key not in wanted or not self._is_usable(requests[wanted[key][0]], reply, notes):
+        first = {key: requests[indexes[0]] for key, indexes in wanted.items()}
+        for key, path, reply, notes, seconds in self._stored(first):
+            if key not in wanted or not self._is_usable(first[key], reply, notes):
                 continue
             self._notes.update((notes or {}).values())
             if seconds is not None:
@@ -126,7 +130,7 @@ class CachedGenerator:
         if not wanted:
             return
         keys = list(wanted)
-        missing = [requests[wanted[key][0]] for key in keys]
+        missing = [first[key] for key in keys]
         replies = self._generator.generate(missing)
         self._folder.mkdir(parents=True, exist_ok=True)
         if self._model:
@@ -151,6 +155,8 @@ class CachedGenerator:
         if isinstance(self._generator, Remote):
             record["notes"] = self._generator.notes(request, reply)
             self._notes.update(record["notes"].values())
+        if not reply.failed and not reply.cut_off and reply.tokens < request.max_tokens:
+            key = _key(request, any_limit=True)
         path = self._file.with_suffix(".failed") if reply.failed else self._file
         with path.open("a", encoding="utf-8") as file:
             file.write(f"{key} {json.dumps(record)}\n")
@@ -171,21 +177,27 @@ class CachedGenerator:
             return not thought and "thinking" not in (notes or {})
         return True
 
-    def _stored(self, keys: Sequence[str]) -> Iterator[tuple[str, Path, Reply, Notes | None, float | None]]:
+    def _stored(self, requests: Mapping[str, Request]) -> Iterator[tuple[str, Path, Reply, Notes | None, float | None]]:
         for folder in (self._folder, *self._also_read):
             for path in (*folder.glob("*.log"), *folder.glob(f"{self._job}-*.failed")):
                 self._index(path)
-        places = sorted((*place, key) for key in keys for place in self._places.get(key, ()))
+        places = sorted(
+            (*place, key, stored_as)
+            for key, request in requests.items()
+            for stored_as in (key, _key(request, any_limit=True))
+            for place in self._places.get(stored_as, ())
+        )
         for path, lines in groupby(places, key=itemgetter(0)):
             with path.open("rb") as file:
-                for _, offset, key in lines:
+                for _, offset, key, stored_as in lines:
                     file.seek(offset)
                     try:
                         record = json.loads(file.readline().partition(b" ")[2])
                     except ValueError:  # a full disk can tear a line
                         continue
                     notes, seconds = record.pop("notes", None), record.pop("seconds", None)
-                    yield key, path, Reply(**record), notes, seconds
+                    if stored_as == key or record["tokens"] < requests[key].max_tokens:
+                        yield key, path, Reply(**record), notes, seconds
 
     def _index(self, path: Path) -> None:
         """Note where each key's replies lie, reading only what is new."""
