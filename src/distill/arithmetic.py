@@ -25,7 +25,7 @@ _NO_UNIT = (
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"^- |<<[^<>]*>>|\\(?:left|right|[()\[\]])", ""),
+        (r"^- |^\W*[Ss]tep \d+ - |<<[^<>]*>>|\\(?:left|right|[()\[\]])", ""),
         (r"(?<=[\d)]) \*\* (?=[\d(])|(?<=[\d)])\*\*(?=[\d(])", "^"),
         (r"\*\*", ""),  # what is left of them is bold type
         (r"(?<=[\d)])\^\{(-?\d+)\}", r"^\1"),
@@ -45,7 +45,15 @@ _REWRITES = [
 _MEASURES = re.compile(
     r"\d ?(second|minute|hour|day|week|month|year|inch|f[oe]+t|yard|cent|dollar|pound|ounce|[kcm]?m\b|k?g\b)"
 )
-_OTHER_ARITHMETIC = re.compile(r"mod\b|\bmodul|\bbase\b|\bremainder|\d_")
+_OTHER_ARITHMETIC = re.compile(
+    r"mod\b|\bmodul|\bbase\b|\bremainder|\d_"
+    r"|(?<![\d%.])[\d.]+ [-+] [\d.]+ ?% ="  # a share of the first number
+    r"|\d ([^\W\d]+) [-+] [\d.,]+ (?!\1|more)([^\W\d]+) = [\d.,]+ (?:\1|\2)\b"  # one unit turned into another
+)
+_DECIMAL_COMMA = re.compile(r"\d,\d\d?(?!\d)|(?<![\d.,])0,\d")
+_NO_RESULT = re.compile(
+    r"[\^:]\d|[a-zA-Z]\b(?<![aAI])|of\b|\w*illion|thousand|dozen|R\d|\?|! $|e-?\d|[万萬亿億千百만억]"
+)
 _FACTOR = re.compile(r"\u03c0|\\(?!text|mathrm|q?quad)[a-z]")  # as in 12 \cos C
 _VARIABLES = re.compile(r"(?!kg|[kcm]m|ml|ft|lb|oz)[a-zA-Z]{2}(?![a-zA-Z])")  # as in 3ab
 _SIGNS = "0123456789.+-*/()%^ "
@@ -65,6 +73,8 @@ def equations(step: str) -> Iterator[Equation]:
     # "1 hour + 30 minutes = 90 minutes" and "12 + 5 = 2 (mod 15)" are true.
     unchecked = len(set(_MEASURES.findall(step))) > 1 or bool(_OTHER_ARITHMETIC.search(step))
     text = plain(step)
+    if _DECIMAL_COMMA.search(text):  # then 1,875 has one too
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     for before, after in pairwise(text.split("=")):
@@ -94,7 +104,7 @@ def _ending(text: str) -> str:
     """The sum that ends the text, if nothing before it is a part of it."""
     rest = text.rstrip(_SIGNS)
     expression = text[len(rest) :].rpartition(". ")[2]
-    if re.search(r"(?:\b(?:of|times|plus|minus|by|[b-zA-HJ-Z])|[\^!}_\u03c0]|\\[a-z]+) *$", rest[-12:]) or (
+    if re.search(r"(?:\b(?:of|times|plus|minus|by|[b-zA-HJ-Z])|[\^!}_\u03c0√]|\\[a-z]+) *$", rest[-12:]) or (
         rest[-1:].isalnum() and not expression.startswith(" ") and ". " not in text[len(rest) :]
     ):
         return ""
@@ -109,7 +119,7 @@ def _opening(text: str) -> str:
     rest = text.lstrip(_SIGNS)
     expression = text[: len(text) - len(rest)]
     ended = ". " in expression
-    if not ended and (re.match(r"[\^:]\d|[a-zA-Z]\b(?<![aAI])|of\b|\w*illion|thousand|dozen|R\d", rest)):
+    if not ended and _NO_RESULT.match(rest):
         return ""
     if not ended and (_FACTOR.match(rest) or (expression[-1:].isdigit() and _VARIABLES.match(rest))):
         return ""
