@@ -154,6 +154,19 @@ def test_an_option_is_taught_by_its_words_unless_they_could_be_misread():
         ("x^2 + 1 + 2 = 9", []),
         ("9**9**9 + 1 = 3", []),
         ("1 / 0 = 4", []),
+        ("1,25 * 0,5 = 0,625", [True]),
+        ("1,25 * 1,5 = 1,875", [True]),
+        ("1,25 * 1,5 = 1,975", [False]),
+        ("1,00,000 + 50,000 = 1,50,000", []),
+        ("5 * 4 * 3 * 2 * 1 = 5! = 120", []),
+        ("3 + 4 = 8!", [False]),
+        ("Try A: 2*3 + 1 = 9? No.", []),
+        ("3 * 10^8 = 3e8", []),
+        ("5000 + 5000 = 1万", []),
+        ("√(9+16) = 5", []),
+        ("50 + 10% = 55", [True]),
+        ("2 horas + 30 minutos = 150 minutos", [True]),
+        ("Step 1 - 3 + 4 = 7", [True]),
         ("9**9**9 + (1)(2) = 3", []),
     ],
 )
@@ -237,3 +250,15 @@ def test_a_chain_in_a_set_with_decimal_commas_may_write_its_answer_with_either_m
     question = Example("d", "Wie viel ist 19 durch 8?", ("2.375",), "number", decimal_mark=",")
     chain = read_chain(question, f"Wir teilen: 19 / 8 = {written}", 0, question)
     assert (chain.example, chain.answer, chain.fault) == (question, "2.375", None)
+
+
+@pytest.mark.parametrize("row", [SUM, FRUIT])
+def test_a_users_trace_that_breaks_off_in_its_thought_gets_no_answer(row):
+    chain = read_chain(row, "<think>\nHmm, 3 + 4 = 7, or maybe the oak since it", 0, row)
+    assert (chain.answer, chain.fault) == (None, "cut off")
+    assert not read_chain(row, f"<think>\nIt is plain to see.\nAnswer: {row.answers[0]}", 0, row).fault
+
+
+def test_the_answer_of_a_derivation_is_its_last_side():
+    row = Example("r", "Solve.", (r"2\sqrt{2}",), "math")
+    assert read_chain(row, r"$x = \sqrt{8} = \sqrt{4\cdot 2} = 2\sqrt{2}$.", 0, row).answer == r"2\sqrt{2}"

@@ -31,6 +31,10 @@ from cotwise.pipeline.cache import StageCache
 CONFIG = configure()
 BOXES = Example("q", "90 pens go into 5 boxes, and 2 leave each. How many are in a box?", ("16",), "number")
 FRUIT = Example("f", "Which is a fruit?", ("B",), "choice", choices=("granite", "pear", "oak"))
+ROOT = Example("r", "Solve $x^2 = 8$ for positive $x$.", (r"2\sqrt{2}",), "math")
+ALGEBRA = Example("a", "Solve $3x + 4 = 19$.", ("5",), "number")
+BALLS = Example("b", "A bag has 1 red ball and 3 blue ones. What share is red?", ("1/4",), "number")
+PRIME = Example("p", "Is 91 prime?", ("no",), "label", labels=("no", "yes"))
 BRIEF = "90 / 5 = 18. 18 - 2 = 16."
 FULL = "Each box gets 90 / 5 = 18 pens. After two leave, it has 18 - 2 = 16."
 WORDY = "We first think about how the pens are shared out among all of the boxes that there are. " + FULL
@@ -55,16 +59,45 @@ def chosen(found, drafts=False, **changes):
         (BOXES, "90 / 5 - 2 = ? That gives 16.", 0.5),
         (BOXES, "90 / 5 = 18. 18 - 2 = ?", 1),
         (BOXES, "Divide, then subtract.", 1),
-        (FRUIT, "Pears grow on trees and are sweet.", 0),
+        (FRUIT, "Pears are sweet fruits of a tree.", 0),
+        (FRUIT, "Give it some thought: a pear.", 0.5),
+        (ROOT, r"$x = \sqrt{8} = \boxed{2 \sqrt{2}}$, as it is positive.", 0),
+        (ROOT, "This is easy to solve.", 0.5),
+        (ROOT, "$x^2 = 8$, so $x = ?$", 1),
+        (ALGEBRA, "$3x = 15$. Divide by 3: $x = 5$", 0.25),
+        (ALGEBRA, "It must be 5, not 6.", 0.5),
+        (BALLS, r"There are 1 + 3 = 4 balls and 1 is red, so $P = \frac{1}{4}$ of them.", 0.25),
+        (PRIME, "Seven times thirteen makes 91, which has these divisors.", 0),
+        (PRIME, "Let me think about it.", 0.5),
+        (Example("d", "Wo liegt das Geld sicher?", ("Bank",)), "Ganz offensichtlich auf der Bank.", 0.5),
+        (Example("h", "भारत की राजधानी क्या है?", ("दिल्ली",)), "सरकार दिल्ली में बैठती है, इसलिए वही राजधानी है।", 0),
+        (Example("h", "भारत की राजधानी क्या है?", ("दिल्ली",)), "दिल्ली ही है।", 1),
+        (Example("k", "한국의 수도는 어디인가?", ("서울",)), "정부가 서울에 있으므로 그곳이 수도다.", 0),
         (FRUIT, "Fruit is sweet and has seeds inside.", 0.5),
         (BOXES, "There are 16 pens in each of the boxes.", 1),
         (FRUIT, "So the right choice here must be a pear.", 1),
         (replace(FRUIT, choices=("石头", "梨子", "橡树")), "所以是梨子。", 1),
-        (replace(FRUIT, choices=("石头", "梨子", "橡树")), "梨子长在树上而且很甜。", 0),
+        (replace(FRUIT, question="哪个是水果", choices=("石头", "梨子", "橡树")), "梨子是长在树上的水果。", 0),
     ],
 )
 def test_a_chain_is_finished_if_it_works_its_answer_out(example, text, unfinished):
     assert measure(chains(example, text))["unfinished"] == [unfinished]
+
+
+@pytest.mark.parametrize(
+    ("question", "is_word_problem"),
+    [("A pen is $3 and a cap $4. What do 2 pens cost?", True), ("What is $3 + 3$?", False), ("Find 2^2 + 2.", False)],
+)
+def test_the_signals_of_a_word_problem_leave_formulas_alone(question, is_word_problem):
+    signals = measure(chains(Example("q", question, ("6",), "number"), "3 + 3 = 6"))
+    assert np.isnan(signals["unused_numbers"]) != is_word_problem
+
+
+def test_false_arithmetic_is_excused_only_by_later_doubts_and_yields_to_a_true_chain():
+    early, mended = "It had 90 but lost some: 90 / 5 = 19. 19 - 3 = 16.", f"90 / 5 = 19. Wait, {BRIEF}"
+    assert chosen(chains(BOXES, early)) == {}
+    assert list(chosen(chains(BOXES, mended, "It is obvious."))) == [mended]
+    assert list(chosen(chains(BOXES, mended, WORDY))) == [WORDY]
 
 
 def test_an_answer_of_zero_is_not_odd():

@@ -92,6 +92,31 @@ def test_full_goes_from_bare_questions_to_a_routed_bundle(run, taught, server, t
     assert sum("It is about counting." in body["messages"][0]["content"] for body in server.seen) == len(chains)
     page = (folder / "report.html").read_text()
     assert all(text in page for text in ("Heat map", "Histogram of chain scores", "It is about counting."))
+    compare([folder], tmp_path)
+    (row,), routed = json.loads((tmp_path / "comparison.json").read_text())["students"], report["overall"]["policies"]
+    assert row["mode"] == "gain"
+    assert (row["accuracy"], row["tokens"]) == pytest.approx((routed["gain"]["accuracy"], routed["gain"]["tokens"]))
+
+
+def test_filtering_alone_can_export_the_ladder(run, taught, tmp_path):
+    folder = run("+experiment=eccot_filter", *taught, "distill.drafts=true")
+    assert (folder / "kept.jsonl").read_text().count('"assistant"') == report_of(folder)["chains"]["kept"]
+    assert report_of(folder)["chains"]["drafts"] > 0
+
+
+def test_a_higher_teacher_limit_pays_only_for_the_chains_that_were_cut_off(run, taught, server):
+    first, paid = chains_of(run("+experiment=eccot_filter", *taught, "topics.count=0")), len(server.seen)
+    run("+experiment=eccot_filter", *taught, "topics.count=0", "teacher.max_tokens=2000")
+    assert 0 < len(server.seen) - paid == sum(chain["reason"] == "cut off" for chain in first) < paid
+
+
+def test_the_majority_of_a_questions_chats_settles_a_text_answer(run, tiny, tmp_path):
+    replies = ["The largest city of Australia.\nAnswer: Sydney"]
+    replies += [f"In {year}, Australia built Canberra as its capital.\nAnswer: Canberra" for year in (1913, 1927)]
+    asked = {"role": "user", "content": "What is the capital of Australia?"}
+    rows = [{"messages": [asked, {"role": "assistant", "content": reply}]} for reply in replies]
+    folder = run("+experiment=eccot_filter", *tiny, f"data.train={write_jsonl(tmp_path / 'chats.jsonl', rows)}")
+    assert [chain["chain_answer"] for chain in chains_of(folder) if chain["reason"] == "wrong answer"] == ["Sydney"]
 
 
 def test_the_teacher_never_sees_a_gold_answer_and_a_new_filter_does_not_call_it(run, taught, server, tmp_path):
@@ -295,6 +320,7 @@ def test_an_unfiltered_wrong_chain_keeps_its_own_answer(run, tiny, tmp_path):
         (sums(20), ["+rank.scorers.own=math.flor", "+rank.weights.own=1"], "cannot import math.flor"),
         (sums(20), ["rank.keep=0.5", "rank.per_question=2"], "set only one"),
         (sums(20), ["judge.name=teacher"], "needs a teacher"),
+        (sums(20), ["judge.name=some/model", "rank.unit=steps"], "paid for nothing"),
         (sums(20), ["distill.method=no_topics", "topics.count=0"], "off already"),
     ],
 )

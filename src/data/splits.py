@@ -80,6 +80,15 @@ def _answers(rows: Sequence[Example]) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(answer for row in rows for answer in row.answers))
 
 
+def _not_outvoted(rows: list[Example]) -> list[Example]:
+    """Rows that reason their way to different texts may be a model's samples. A majority of them has the say."""
+    if not all(row.rationale for row in rows):
+        return rows
+    answered = [row for row in rows if row.answers]
+    most = max(grouped(answered, lambda row: row.answers[0].casefold().rstrip(".")).values(), key=len)
+    return most if len(most) > len(answered) / 2 else rows
+
+
 def _variants(rows: list[Example]) -> list[list[Example]]:
     """Rows of one identity are several questions where letter case or spacing changes the answer, as in puzzles."""
     if len({answer_set(row) for row in rows if row.answers}) < 2:
@@ -104,7 +113,7 @@ def detach_chains(examples: Iterable[Example], splits: Splits) -> list[Example]:
         for rows in variants:
             name = identity if len(variants) == 1 else rows[0].exact_identity
             splits.given.setdefault(name, []).extend(row for row in rows if row.rationale)
-            answers = _answers(rows)
+            answers = _answers(rows) and _answers(_not_outvoted(rows))
             if answers is None:
                 splits.counts[CONFLICTS] += 1
             bare.append(replace(rows[0], rationale=None, answers=answers or ()))

@@ -58,6 +58,10 @@ def split_thought(text: str) -> tuple[str, str]:
     return "", _FINAL_CHANNEL.sub("", text)
 
 
+def is_still_thinking(text: str) -> bool:
+    return any(text.lstrip().startswith(opening) and closing not in text for opening, closing in THOUGHT_MARKS)
+
+
 def joined(thought: str, answer: str, ended: bool) -> str:
     """A reply's text. Its think block stays open until the thought has ended."""
     if not thought:

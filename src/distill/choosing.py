@@ -13,6 +13,7 @@ from ..data.modes import DRAFT
 from .checking import kept_by_question
 from .context import FilterContext
 from .settings import RankSettings
+from .signals import mends_its_arithmetic
 
 FALSE_ARITHMETIC, NOT_CHOSEN = "false arithmetic", "another chain is better"
 _CLOSING_TOKENS = 16  # allowed for the line that states the answer
@@ -23,11 +24,13 @@ class Flaws(NamedTuple):
 
     too_long: bool  # for the student to learn
     doubted: bool  # by the judge
+    bare: bool  # wholly unfinished
+    mended: bool  # it has a false equation, and goes on to doubt it
     unfinished: float
 
     @property
     def sound(self) -> bool:
-        return not (self.too_long or self.doubted or self.unfinished == 1)
+        return not (self.too_long or self.doubted or self.bare)
 
 
 def choose(chains: Sequence[Chain], settings: RankSettings, context: FilterContext) -> list[Chain]:
@@ -42,14 +45,15 @@ def choose(chains: Sequence[Chain], settings: RankSettings, context: FilterConte
 
     def flaws(index: int) -> Flaws:
         doubted = chains[index].signals.get("judge", 1) < 0.5
-        return Flaws(math.exp(length(index)) > longest, doubted, weighted(index, "unfinished"))
+        unfinished, mended = weighted(index, "unfinished"), bool(weighted(index, "false_arithmetic"))
+        return Flaws(math.exp(length(index)) > longest, doubted, unfinished == 1, mended, unfinished)
 
     def merit(index: int) -> float:
         return float(scipy.special.logit(chains[index].score) - settings.brevity * length(index))
 
-    chains = [  # a chain with second thoughts may go on to mend its equation
+    chains = [
         chain.reject(FALSE_ARITHMETIC)
-        if weighted(index, "false_arithmetic") and not chain.signals["second_thoughts"]
+        if weighted(index, "false_arithmetic") and not mends_its_arithmetic(chain)
         else chain
         for index, chain in enumerate(chains)
     ]

@@ -49,5 +49,5 @@ def _probability_of_yes(reply: Reply) -> float:
     verdict = truth_of((reply.text or "").strip(" .\n"))
     if verdict is None:
         return math.nan
-    sureness = max(0.5, math.exp(reply.logprobs[0])) if reply.logprobs else 1  # it was the likeliest word
+    sureness = max(0.501, math.exp(reply.logprobs[0])) if reply.logprobs else 1  # it was the likeliest word
     return sureness if verdict else 1 - sureness

@@ -9,6 +9,7 @@ from ..data.example import Example
 from ..data.numbers import as_number, find_numbers, value
 from ..data.prompts import conclusion
 from ..data.statements import find_statements, split_thinking, steps_of, without_run_on
+from ..data.thoughts import is_still_thinking
 from ..data.trials import Reply
 from ..grading.answers import matches, read_answer, read_reply
 from ..grading.number_words import english_in_digits
@@ -30,6 +31,8 @@ def read_chain(example: Example, text: str, sample: int, row: Example | None = N
     question, example, row = example, _with_mark_of(text, example), row and _with_mark_of(text, row)
     reading, steps = read_reply(text, example), steps_of(text)
     answer = reading.answer
+    if is_still_thinking(text) and steps == split_thinking(text)[0]:  # it does not close by stating an answer
+        return Chain(question, (row or question).id, sample, steps, None, CUT_OFF)
     if row and row.choices and not answer and _only_speaks_of_the_answer(text):
         answer = _implied(split_steps(steps) or [""], None, row)
     elif row and not reading.stated:
@@ -73,7 +76,9 @@ def _implied(steps: list[str], read: str | None, row: Example) -> str | None:
     if row.kind == "number":
         return row.answers[0] if _reaches(steps, row) else read
     if row.kind == "math":
-        return read if read and "=" in steps[-1] and steps[-1].rstrip(" .$").endswith(read) else row.answers[0]
+        if not (read and "=" in steps[-1] and steps[-1].rstrip(" .$").endswith(read)):
+            return row.answers[0]
+        return read if "=" in row.answers[0] else read.rpartition("=")[2].strip()
     if row.kind == "choice":
         return _concluded_option(steps[-1], row) or row.answers[0]
     return read or row.answers[0]

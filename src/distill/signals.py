@@ -11,21 +11,18 @@ from ..arrays import Floats
 from ..data.chains import Chain
 from ..data.numbers import find_numbers, value
 from ..data.prompts import question_text
-from ..grading.texts import normal
-from .arithmetic import Equation, equations
+from .arithmetic import equations
 from .checking import answer_key, by_question
+from .finishing import unfinished_in_words, unfinished_number
 from .reading import rough_tokens
 
 TEXT_SIGNALS = (
     *("agreement", "rival", "support"),  # against the question's other chains
     *("unfinished", "false_arithmetic", "second_thoughts", "length"),
-    *("unused_numbers", "unused_words", "dead_results", "odd_answer", "odd_steps"),  # of number answers only
+    *("unused_numbers", "unused_words", "dead_results", "odd_answer", "odd_steps"),  # of word problems only
 )
-# A word with some content, or two characters of a script without spaces.
-_CONTENT = re.compile(
-    r"[\u3040-\u9fff]{2}|\b(?!(?:answer|best|choice|clearly|correct|here|must|option|right|that|therefore|this|would)\b)"
-    r"[^\W\u3040-\u9fff]{4,}"
-)
+# LaTeX, a power or an equation. The signals of a word problem's numbers raise false alarms on such a question.
+_FORMULA = re.compile(r"\\[a-z(\[]|\$[^\s$](?:[^$]*[^\s$])?\$(?!\d)|[=^]")
 _SECOND_THOUGHTS = re.compile(
     r"\b(?:however|but|wait|mistake|error|incorrect|re-?(?:check|evaluat|consider|examin|calculat)\w*|actually|seems?"
     r"|assum\w+|not (?:possible|correct|match|work))\b",
@@ -63,13 +60,15 @@ def _alone(chain: Chain, asked: str, given: set[float], used: set[float]) -> dic
     found["second_thoughts"] = math.log1p(len(_SECOND_THOUGHTS.findall(chain.text)))
     answer = value(chain.answer or "") if chain.example.kind == "number" else None
     if answer is None:
-        return found | {"unfinished": _unfinished_in_words(chain)}
+        return found | {"unfinished": unfinished_in_words(chain, asked)}
     used = used | _spelt(chain.text)
+    found["unfinished"] = unfinished_number(chain, round(abs(float(answer)), 4), sums, given | _spelt(asked), used)
+    if _FORMULA.search(asked):
+        return found
     unused = [number for number in given if not {number, round(number / 100, 4)} & used]
     dead = {abs(one.result) for one in sums[:-1]} - {operand for one in sums for operand in one.operands}
     signed, whole = bool(re.search(r"(?<![\w)])-\d", asked)), all(number % 1 == 0 for number in given)
     return found | {
-        "unfinished": _unfinished(round(abs(float(answer)), 4), sums, given | _spelt(asked), used),
         "unused_numbers": min(len(unused), 2) / 2,
         "unused_words": float(any(not {number, round(1 / number, 4)} & used for number in _spelt(asked))),
         "dead_results": min(len(dead), 2) / 2,
@@ -78,30 +77,14 @@ def _alone(chain: Chain, asked: str, given: set[float], used: set[float]) -> dic
     }
 
 
-def _unfinished(answer: float, sums: Sequence[Equation], given: set[float], used: set[float]) -> float:
-    """How far a chain is from working its answer out.
-
-    0: equations lead to it from the given numbers. 0.25: they do, with a number from elsewhere. 0.5: the steps only
-    name it. 1: they never get there, as in "90 / 5 = ?", or they hold no other number.
-    """
-    known, worked_out, leaps = set(given), False, False
-    for one in sums:
-        result = round(abs(one.result), 4)
-        leaps = leaps or not known.issuperset(round(operand, 4) for operand in one.operands)
-        worked_out = worked_out or answer in (result, round(100 * result, 4))
-        known.add(result)
-    if worked_out:
-        return 0.25 if leaps else 0
-    return 0.5 if answer in used and len(used) > 1 else 1
-
-
-def _unfinished_in_words(chain: Chain) -> float:
-    """1 for a bare assertion of the answer, and 0.5 for steps that never come to its words."""
-    said, answer = normal(chain.text), normal(chain.answer_text)
-    if len(_CONTENT.findall(said.replace(answer, " "))) < 2 and "=" not in chain.text:
-        return 1
-    stems = [word[:5] for word in answer.split() if len(word) > 3] or [answer]
-    return 0.5 if chain.example.kind in ("choice", "text") and not any(stem in said for stem in stems) else 0
+def mends_its_arithmetic(chain: Chain) -> bool:
+    """Whether it has second thoughts after its last false equation."""
+    after = ""
+    for step in reversed(chain.steps):
+        if not all(one.holds for one in equations(step)):
+            return bool(_SECOND_THOUGHTS.search(f"{step.partition('=')[2]} {after}"))
+        after = f"{step} {after}"
+    return False
 
 
 def _spelt(text: str) -> set[float]:

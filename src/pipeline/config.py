@@ -89,7 +89,7 @@ class Config(Settings):
 
     @property
     def teaches_drafts(self) -> bool:
-        return self.distills and self.trains and self.distill.drafts and DRAFT in self.modes
+        return self.distills and self.distill.drafts and DRAFT in self.modes
 
     @property
     def graded(self) -> bool:

@@ -65,6 +65,8 @@ def _of_filters(config: Config) -> Iterator[str]:
     weighs_judge = Rank in filters and config.rank.weights.get("judge") and config.rank.score == "combined"
     if config.judge.name and not weighs_judge:
         yield "nothing here asks the judge; leave out judge.name, or use distill.method=eccot with a rank.weights.judge"
+    if config.judge.name and config.rank.unit == "steps":
+        yield "rank.unit=steps cuts by CSBert alone, and the judge would be paid for nothing; leave out one of them"
     if method == "no_topics" and not config.topics.count:
         yield "distill.method=no_topics leaves out what is off already; for the paper's ablation, set topics.count=50"
     if method == "untrained_encoder" and not config.rank.needs_csbert:

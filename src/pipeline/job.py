@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,7 +66,7 @@ class Job:
         config = self.config
         return FilterContext(
             seed=config.seed,
-            grader=inputs.grader,
+            grader=inputs.grader and cache(inputs.grader),  # several filters ask it, and it may be paid
             teacher=self.teacher(inputs.teacher) if config.teacher.name else None,
             compute=self.compute if self.ranks else None,
             judge=self._judge(inputs) if config.judge.name else None,
