@@ -12,6 +12,7 @@ from scipy.stats import mannwhitneyu
 
 from cotwise.data.chains import Chain
 from cotwise.data.example import Example
+from cotwise.data.numbers import as_number
 from cotwise.data.splits import group_split
 from cotwise.data_prep.release import Release, parse, read
 from cotwise.distill.reading import read_chain
@@ -58,7 +59,10 @@ def processbench(root: Path) -> tuple[list[Chain], Any, Any]:
     chains = []
     for record in records:
         example = Example(digest(record["problem"]), record["problem"], ("withheld",), "math")
-        chains.append(replace(read_chain(example, "\n".join(record["steps"]), 0), id=record["id"]))
+        chain = read_chain(example, "\n".join(record["steps"]), 0)
+        if number := as_number(chain.answer or ""):  # as a file's row with that answer is read
+            chain = replace(chain, answer=number, example=replace(example, kind="number"))
+        chains.append(replace(chain, id=record["id"]))
     return chains, np.array([r["final_answer_correct"] for r in records]), np.array([r["label"] == -1 for r in records])
 
 

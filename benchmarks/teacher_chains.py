@@ -32,7 +32,8 @@ def with_chains(root: Path, name: str, questions: Iterable[Row]) -> list[Row]:
     for record in parse(read(Release(root, "teacher_granularities").path(f"{name}.jsonl"))):
         question = by_text[letters(record["question"].removeprefix("Q: ").partition(" Answer choices:")[0])]
         given = {key: question[key] for key in ("question", "choices", "answer") if key in question}
-        rows += [given | {"rationale": text} for by, text in record["chains"].items() if by != "human_annotation"]
+        chains = [text for by, text in record["chains"].items() if by != "human_annotation"]
+        rows += [given | {"rationale": text} for text in sorted(chains, key=digest)]  # so the first is any teacher's
     return rows
 
 
