@@ -53,9 +53,8 @@ def compare_students(groups: Sequence[RunGroup]) -> list[StudentRow]:
         return []
     reference = next((index for index, own in enumerate(students) if own[0].method == "eccot"), 0)
     rows = []
-    for index, (group, own, (policy, questions, units, right, tokens)) in enumerate(
-        zip(groups, students, graded, strict=True)
-    ):
+    for index, (group, own) in enumerate(zip(groups, students, strict=True)):
+        policy, questions, units, right, tokens = graded[index]
         first = group.reports[0]
         trained_on = [report.training_tokens for report in group.reports if report.training_tokens]
         row = StudentRow(
