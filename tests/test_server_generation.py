@@ -159,6 +159,16 @@ def test_a_finished_reply_is_reused_under_any_limit_that_it_fits(tmp_path, limit
     assert len(server.seen) == calls
 
 
+@pytest.mark.parametrize("repeat", range(8))  # the logs have random names
+def test_a_reply_under_its_own_limit_comes_before_one_under_another(tmp_path, repeat):
+    def asked(limit):
+        return complete(CachedGenerator(tmp_path, lambda: client(server)), [Request(Prompt.of("q"), limit)])[0].text
+
+    replies = iter([["a", "b", "c"], ["d"]])
+    with serving(lambda _: completion("".join(tokens := next(replies)), tokens)) as server:
+        assert [asked(9), asked(2), asked(9), asked(2)] == ["abc", "d", "abc", "d"]
+
+
 def test_spending_stops_before_the_cap():
     with serving(echo, with_probes=True) as server, pytest.raises(InputError, match=r"model\.max_spend=300"):
         complete(client(server, max_spend=300), REQUESTS)

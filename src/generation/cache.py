@@ -53,7 +53,7 @@ class Pace:
 
 
 def _key(request: Request, any_limit: bool = False) -> str:
-    """A reply that ended before its limit is stored for `any_limit`, so that a higher one does not pay for it again."""
+    """A reply that ended before its limit also has a key for `any_limit`, so that no other pays for it again."""
     if any_limit:
         request = replace(request, max_tokens=0)
     form = to_jsonable_python(request, exclude={"prompt"} if request.parameters else {"prompt", "parameters"})
@@ -156,7 +156,7 @@ class CachedGenerator:
             record["notes"] = self._generator.notes(request, reply)
             self._notes.update(record["notes"].values())
         if not reply.failed and not reply.cut_off and reply.tokens < request.max_tokens:
-            key = _key(request, any_limit=True)
+            key += f",{_key(request, any_limit=True)}"
         path = self._file.with_suffix(".failed") if reply.failed else self._file
         with path.open("a", encoding="utf-8") as file:
             file.write(f"{key} {json.dumps(record)}\n")
@@ -181,22 +181,22 @@ class CachedGenerator:
         for folder in (self._folder, *self._also_read):
             for path in (*folder.glob("*.log"), *folder.glob(f"{self._job}-*.failed")):
                 self._index(path)
-        places = sorted(
-            (*place, key, stored_as)
+        places = sorted(  # those made under the request's own limit come first
+            (any_limit, *place, key)
             for key, request in requests.items()
-            for stored_as in (key, _key(request, any_limit=True))
-            for place in self._places.get(stored_as, ())
+            for any_limit in (False, True)
+            for place in self._places.get(_key(request, True) if any_limit else key, ())
         )
-        for path, lines in groupby(places, key=itemgetter(0)):
+        for path, lines in groupby(places, key=itemgetter(1)):
             with path.open("rb") as file:
-                for _, offset, key, stored_as in lines:
+                for any_limit, _, offset, key in lines:
                     file.seek(offset)
                     try:
                         record = json.loads(file.readline().partition(b" ")[2])
                     except ValueError:  # a full disk can tear a line
                         continue
                     notes, seconds = record.pop("notes", None), record.pop("seconds", None)
-                    if stored_as == key or record["tokens"] < requests[key].max_tokens:
+                    if not any_limit or record["tokens"] < requests[key].max_tokens:
                         yield key, path, Reply(**record), notes, seconds
 
     def _index(self, path: Path) -> None:
@@ -206,5 +206,6 @@ class CachedGenerator:
             for line in file:
                 if not line.endswith(b"\n"):  # a kill tore it, or it is still being written
                     break
-                self._places[line.partition(b" ")[0].decode("latin-1")].append((path, self._bytes_read[path]))
+                for key in line.partition(b" ")[0].decode("latin-1").split(","):
+                    self._places[key].append((path, self._bytes_read[path]))
                 self._bytes_read[path] += len(line)
