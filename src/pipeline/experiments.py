@@ -125,7 +125,8 @@ def _untuned(config: Config, inputs: Inputs, job: Job) -> Untuned:
     """The base model, asked as `cotwise eval` would ask it."""
     prompts = config.prompts.for_untuned_model()
     splits = replace(inputs.splits, test=sample(inputs.splits.test, config.untuned, config.data.seed))
-    inputs = replace(inputs, prompts=prompts, modes=build_modes(prompts, config.limits), splits=splits)
+    modes = build_modes(prompts, config.limits)
+    inputs = replace(inputs, prompts=prompts, modes=modes, splits=splits, tuned=bool(inputs.seen))
     trials, _ = _trials(inputs.model, {"test": (SHORT, LONG)}, inputs, job)
     accuracy = {mode: float(Outcomes.of(trials, mode).accuracy.mean()) for mode in (SHORT, LONG)}
     return Untuned(n=len(trials), accuracy=accuracy)
