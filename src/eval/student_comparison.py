@@ -101,9 +101,12 @@ def _graded(group: RunGroup, mode: str) -> _Graded:
         return _Graded(mode, [], [], np.empty(0), np.empty(0))
     questions = sorted(tested[0], key=str)
     trials = [[seed[key] for key in questions] for seed in tested]
-    routers = [router for folder in group.folders if (router := _built_in_router(folder))]
-    if (name := group.reports[0].router) and len(routers) == len(trials):
-        policy, outcomes = name, list(map(outcomes_of, routers, trials))
+    report = group.reports[0]
+    routers = [router for folder in group.folders if report.router and (router := _built_in_router(folder))]
+    if len(routers) == len(trials):
+        pooled = f"{report.router}_pooled"  # the bundle's, where each set has a router too
+        policy = pooled if pooled in report.routers else str(report.router)
+        outcomes = list(map(outcomes_of, routers, trials))
     else:
         policy, outcomes = mode, [Outcomes.of(seed, mode) for seed in trials]
     right, tokens = np.array([(one.accuracy, one.tokens) for one in outcomes]).swapaxes(0, 1)
@@ -112,5 +115,5 @@ def _graded(group: RunGroup, mode: str) -> _Graded:
 
 def _built_in_router(run: Path) -> Router | None:
     """A user's own is code, which a comparison does not run."""
-    router = read_router(run / "bundle").router if (run / "bundle").is_dir() else None
+    router = read_router(run / "bundle").router if (run / "bundle" / "router.json").is_file() else None
     return None if isinstance(router, OwnRouter) else router

@@ -29,7 +29,7 @@ def compare(runs: Sequence[Path], out: Path | None = None) -> None:
         if students:
             if not any(report.router for report in reports):
                 tables.clear()
-            tables.append(Table("Students, each as its bundle answers", list(map(_student_cells, students))))
+            tables.append(Table("Students, each in its mode or with its router", list(map(_student_cells, students))))
     elif not rows:
         tables = [Table("Chains kept", list(map(_chain_cells, groups)))]
     for table in tables:
