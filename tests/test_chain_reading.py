@@ -166,6 +166,10 @@ def test_an_option_is_taught_by_its_words_unless_they_could_be_misread():
         ("√(9+16) = 5", []),
         ("50 + 10% = 55", [True]),
         ("2 horas + 30 minutos = 150 minutos", [True]),
+        ("50 + 10% = 999", [False]),
+        ("20 students - 5 girls = 12 students", [False]),
+        ("3 + 4 = 8千克", [False]),
+        ("On days 1,2 he gets 1,200 + 300 = 1,500.", [True]),
         ("Step 1 - 3 + 4 = 7", [True]),
         ("9**9**9 + (1)(2) = 3", []),
     ],
@@ -256,9 +260,13 @@ def test_a_chain_in_a_set_with_decimal_commas_may_write_its_answer_with_either_m
 def test_a_users_trace_that_breaks_off_in_its_thought_gets_no_answer(row):
     chain = read_chain(row, "<think>\nHmm, 3 + 4 = 7, or maybe the oak since it", 0, row)
     assert (chain.answer, chain.fault) == (None, "cut off")
+    assert not read_chain(row, f"<think>\nSo it holds $\\boxed{{{row.answers[0]}}}$ of them.", 0, row).fault
     assert not read_chain(row, f"<think>\nIt is plain to see.\nAnswer: {row.answers[0]}", 0, row).fault
 
 
 def test_the_answer_of_a_derivation_is_its_last_side():
     row = Example("r", "Solve.", (r"2\sqrt{2}",), "math")
     assert read_chain(row, r"$x = \sqrt{8} = \sqrt{4\cdot 2} = 2\sqrt{2}$.", 0, row).answer == r"2\sqrt{2}"
+    for gold, reason in (("2, 3", None), ("3", "wrong answer")):
+        listed = replace(row, answers=(gold,))
+        assert check_answers([read_chain(listed, "It factors. So $x = 2, x = 3$.", 0, listed)]) == [reason]

@@ -45,14 +45,13 @@ _REWRITES = [
 _MEASURES = re.compile(
     r"\d ?(second|minute|hour|day|week|month|year|inch|f[oe]+t|yard|cent|dollar|pound|ounce|[kcm]?m\b|k?g\b)"
 )
-_OTHER_ARITHMETIC = re.compile(
-    r"mod\b|\bmodul|\bbase\b|\bremainder|\d_"
-    r"|(?<![\d%.])[\d.]+ [-+] [\d.]+ ?% ="  # a share of the first number
-    r"|\d ([^\W\d]+) [-+] [\d.,]+ (?!\1|more)([^\W\d]+) = [\d.,]+ (?:\1|\2)\b"  # one unit turned into another
-)
-_DECIMAL_COMMA = re.compile(r"\d,\d\d?(?!\d)|(?<![\d.,])0,\d")
+_OTHER_ARITHMETIC = re.compile(r"mod\b|\bmodul|\bbase\b|\bremainder|\d_")
+_UNLIKE_TERMS = re.compile(rf"(?<![\d.])({_NUMBER})(?: [^\W\d]+)? ([-+]) ({_NUMBER}) ?(%|[^\W\d]+) = ({_NUMBER})")
+_UNIT_RATIOS = (7, 12, 24, 60, 100, 1000)
+_DECIMAL_COMMA = re.compile(r"\d,\d\d? ?[-+*/=\u00d7\u00b7]|[-+*/=\u00d7\u00b7] ?\d+,\d\d?(?!\d)|(?<![\d.,])0,\d")
 _NO_RESULT = re.compile(
-    r"[\^:]\d|[a-zA-Z]\b(?<![aAI])|of\b|\w*illion|thousand|dozen|R\d|\?|! $|e-?\d|[万萬亿億千百만억]"
+    r"[\^:]\d|[a-zA-Z]\b(?<![aAI])|of\b|\w*illion|thousand|dozen|R\d|\?|! $|e-?\d"
+    r"|[万萬亿億만억]|千(?![克米瓦卡焦])|百(?!分)"
 )
 _FACTOR = re.compile(r"\u03c0|\\(?!text|mathrm|q?quad)[a-z]")  # as in 12 \cos C
 _VARIABLES = re.compile(r"(?!kg|[kcm]m|ml|ft|lb|oz)[a-zA-Z]{2}(?![a-zA-Z])")  # as in 3ab
@@ -71,7 +70,7 @@ def equations(step: str) -> Iterator[Equation]:
     if "=" not in step:
         return
     # "1 hour + 30 minutes = 90 minutes" and "12 + 5 = 2 (mod 15)" are true.
-    unchecked = len(set(_MEASURES.findall(step))) > 1 or bool(_OTHER_ARITHMETIC.search(step))
+    unchecked = len(set(_MEASURES.findall(step))) > 1 or bool(_OTHER_ARITHMETIC.search(step)) or _converts(step)
     text = plain(step)
     if _DECIMAL_COMMA.search(text):  # then 1,875 has one too
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
@@ -83,6 +82,16 @@ def equations(step: str) -> Iterator[Equation]:
         said, found = _values(right), _values(left)
         if len(operands) > 1 and said and found:
             yield Equation(operands, said[0], unchecked or _holds(found, said, right))
+
+
+def _converts(step: str) -> bool:
+    """Whether it has a sum that is true once its terms are in one unit: "50 + 10% = 55", "2 h + 30 min = 150"."""
+    for first, sign, second, unit, result in _UNLIKE_TERMS.findall(step):
+        a, b = float(first), float(sign + second)
+        sums = [a + a * b / 100] if unit == "%" else [x for k in _UNIT_RATIOS for x in (a * k + b, a + b / k)]
+        if any(math.isclose(one, float(result)) for one in sums):
+            return True
+    return False
 
 
 def _holds(found: list[float], said: list[float], right_side: str) -> bool:

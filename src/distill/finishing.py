@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import regex
 
 from ..data.chains import Chain
-from ..data.numbers import find_numbers, same_number
+from ..data.numbers import find_numbers, plain, same_number
 from ..grading.formulas import canonical
 from ..grading.texts import normal
 from .arithmetic import Equation
@@ -19,7 +19,7 @@ _CONTENT = regex.compile(
     rf"[^\W{_UNSPACED}]{{4,}}"
 )
 _STOPS_SHORT = re.compile(r"= ?\?\W*$")
-_LAYOUT = re.compile(r"\s|[${}&*]|\\(?:boxed|[()\[\]])")
+_LAYOUT = re.compile(r"\s|[${}&*,]|\\(?:boxed|[()\[\]])")
 _STEM = 4  # letters, by which two forms of a word are one
 
 
@@ -52,9 +52,10 @@ def unfinished_in_words(chain: Chain, asked: str) -> float:
     """1 for a bare assertion, or a chain that stops at "= ?". 0.5 for one that misses the question or the answer."""
     said, answer = normal(chain.text), normal(chain.answer_text)
     content, has_equation = _CONTENT.findall(said.replace(answer, " ")), "=" in chain.text
-    if _STOPS_SHORT.search(chain.text) or (len(content) < 2 and not has_equation):
+    if _STOPS_SHORT.search(chain.text[-20:]) or (len(content) < 2 and not has_equation):
         return 1
-    takes_up_question = has_equation or _stems(normal(asked)) & _stems(said.replace(answer, " "))
+    stems = _stems(normal(asked))
+    takes_up_question = has_equation or not stems or stems & _stems(said.replace(answer, " "))
     return 0 if takes_up_question and _comes_to_answer(chain, said, answer) else 0.5
 
 
@@ -62,8 +63,13 @@ def _stems(text: str) -> set[str]:
     return {word[:_STEM] for word in _CONTENT.findall(text, overlapped=True)} | set(find_numbers(text))
 
 
+def _bare(formula: str) -> str:
+    return _LAYOUT.sub("", plain(canonical(formula)))
+
+
 def _comes_to_answer(chain: Chain, said: str, answer: str) -> bool:
     if chain.example.kind in ("math", "number"):
-        return _LAYOUT.sub("", canonical(chain.answer or "")) in _LAYOUT.sub("", canonical(chain.text))
+        steps = _bare(chain.text)
+        return all(_bare(part) in steps for part in (chain.answer or "").split(","))
     stems = [word[:5] for word in answer.split() if len(word) > 3] or [answer]
     return chain.example.kind not in ("choice", "text") or any(stem in said for stem in stems)

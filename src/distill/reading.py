@@ -21,6 +21,7 @@ _OPTION_TOKENS = 18  # with longer options, the letter is the cheaper answer, an
 _LETTERS_PER_TOKEN = 5
 _IN_HUNDREDTHS = re.compile(r"\bcents\b|percent|%", re.IGNORECASE)  # then $0.25 is an answer of 25
 _HEDGE = re.compile(r"^\W*(?:either|neither|none|not|un\w+|impossible)\b|^[^.]*\bor\b")
+_NO_DERIVATION = re.compile(r"[<>!]=|=[^=,;]*[,;][^=]*=")  # an inequality, or a list of equations
 _ANSWER_WORDS = 5
 _IN_WORDS = ("text", "any")
 
@@ -31,7 +32,7 @@ def read_chain(example: Example, text: str, sample: int, row: Example | None = N
     question, example, row = example, _with_mark_of(text, example), row and _with_mark_of(text, row)
     reading, steps = read_reply(text, example), steps_of(text)
     answer = reading.answer
-    if is_still_thinking(text) and steps == split_thinking(text)[0]:  # it does not close by stating an answer
+    if is_still_thinking(text) and not any(find_statements(split_thinking(text)[0].rpartition("\n")[2])):
         return Chain(question, (row or question).id, sample, steps, None, CUT_OFF)
     if row and row.choices and not answer and _only_speaks_of_the_answer(text):
         answer = _implied(split_steps(steps) or [""], None, row)
@@ -78,7 +79,7 @@ def _implied(steps: list[str], read: str | None, row: Example) -> str | None:
     if row.kind == "math":
         if not (read and "=" in steps[-1] and steps[-1].rstrip(" .$").endswith(read)):
             return row.answers[0]
-        return read if "=" in row.answers[0] else read.rpartition("=")[2].strip()
+        return read if "=" in row.answers[0] or _NO_DERIVATION.search(read) else read.rpartition("=")[2].strip()
     if row.kind == "choice":
         return _concluded_option(steps[-1], row) or row.answers[0]
     return read or row.answers[0]
