@@ -187,6 +187,17 @@ def test_a_comparison_gives_the_spread_over_seeds(evaluate, tmp_path):
     assert {len(row["seeds"]) for row in json.loads((tmp_path / "comparison.json").read_text())["rows"]} == {1}
 
 
+def test_a_printed_comparison_has_the_settings_that_tell_its_rows_apart(evaluate, capsys):
+    trials = both_splits(lambda i: (i < 20, True, [-i / 99]), 100)
+    others = ["limits.long=77", "limits.short=7", "limits.prompt=777"]
+    folders = [evaluate(trials, "router=car", *others), *(evaluate(trials, f"router.budget={n}") for n in (30, 40))]
+    capsys.readouterr()
+    compare(folders)
+    table, _, rest = capsys.readouterr().out.partition("These settings differ too:")
+    assert "router.budget" in table
+    assert all(key in rest and key not in table for key in ("limits.long", "limits.prompt"))
+
+
 def test_a_router_without_information_is_not_said_to_pay():
     claims = []
     for seed in range(8):

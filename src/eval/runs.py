@@ -44,8 +44,7 @@ def group_runs(runs: Sequence[Path]) -> list[RunGroup]:
     repeats = Counter((str(own), report.seed) for report, own in zip(reports, settings, strict=True))
     for report, own in zip(reports, settings, strict=True):  # with the same settings and seed, the inputs differ
         own["run"] = report.run[:8] if repeats[str(own), report.seed] > 1 else ""
-    shared = set.intersection(*map(set, settings))
-    varied = {key for key in shared if len({own[key] for own in settings}) > 1}
+    varied = {key for key in set().union(*settings) if len({own[key] for own in settings if key in own}) > 1}
     groups = grouped(range(len(reports)), lambda index: tuple(sorted(settings[index].items())))
     return [
         RunGroup(

@@ -15,6 +15,8 @@ from .page import render
 from .tables import Table, shown
 from .terminal import print_table
 
+_MOST_SETTINGS = 3
+
 
 def compare(runs: Sequence[Path], out: Path | None = None) -> None:
     """Print the table; with `out`, also write comparison.json and comparison.html there."""
@@ -32,13 +34,32 @@ def compare(runs: Sequence[Path], out: Path | None = None) -> None:
             tables.append(Table("Students, each in its mode or with its router", list(map(_student_cells, students))))
     elif not rows:
         tables = [Table("Chains kept", list(map(_chain_cells, groups)))]
+    unprinted = _unneeded_settings(groups)
     for table in tables:
-        print_table(table)
+        print_table(table, unprinted)
+    if unprinted:
+        print(f"These settings differ too: {', '.join(unprinted)}.")
     if out:
         out.mkdir(parents=True, exist_ok=True)
         write_json(out / "comparison.json", stored)
         write_text(out / "comparison.html", render("comparison.html", tables=tables, students="students" in stored))
         print(f"Comparison: {out / 'comparison.html'}")
+
+
+def _unneeded_settings(groups: Sequence[RunGroup]) -> list[str]:
+    """Where more differ than a terminal holds, those without which the rows can still be told apart."""
+    keys, needed = sorted({key for group in groups for key in group.settings}), list[str]()
+    if len(keys) <= _MOST_SETTINGS:
+        return []
+
+    def distinct_rows(columns: Sequence[str]) -> int:
+        return len({tuple(group.settings.get(key) for key in columns) for group in groups})
+
+    widths = {key: max(len(group.settings.get(key, "")) for group in groups) for key in keys}
+    for key in sorted(keys, key=lambda key: (key != "distill.method", widths[key])):
+        if distinct_rows([*needed, key]) > distinct_rows(needed):
+            needed.append(key)
+    return [key for key in keys if key not in needed]
 
 
 def _chain_cells(group: RunGroup) -> dict[str, str]:
