@@ -226,6 +226,8 @@ def test_the_judge_gives_the_probability_of_yes_and_sees_no_gold_answer():
     assert all(BRIEF in text and "987" not in text for text in asked)
     with pytest.raises(InputError, match="neither Yes nor No for 1 of 1"):
         judge(found[:1])
+    replies.append(Reply(1, "No", [math.log(0.45)]))
+    assert judge(found[:1])[0] < 0.5  # a hesitant No is still a doubt
 
 
 def test_likelihood_is_the_mean_log_probability_that_transformers_gives(llama, tmp_path):

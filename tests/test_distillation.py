@@ -17,6 +17,7 @@ from cotwise.distill import csbert
 from cotwise.distill.collect import collect_chains
 from cotwise.distill.context import FilterContext
 from cotwise.distill.filters import apply_filters
+from cotwise.pipeline import experiments
 from cotwise.pipeline.entry import compose
 from cotwise.pipeline.inputs import read_inputs
 from cotwise.report.comparison import compare
@@ -108,6 +109,28 @@ def test_a_higher_teacher_limit_pays_only_for_the_chains_that_were_cut_off(run, 
     first, paid = chains_of(run("+experiment=eccot_filter", *taught, "topics.count=0")), len(server.seen)
     run("+experiment=eccot_filter", *taught, "topics.count=0", "teacher.max_tokens=2000")
     assert 0 < len(server.seen) - paid == sum(chain["reason"] == "cut off" for chain in first) < paid
+
+
+GRADED = []
+
+
+def counting_grader(reply, example):
+    GRADED.append(reply)
+    return True
+
+
+def test_a_users_grader_is_asked_once_for_a_chain(run, tiny, tmp_path):
+    rows = [{"question": "1+1?", "answer": 2, "rationale": f"1 + 1 = 2, try {n}"} for n in range(2)]
+    file = write_jsonl(tmp_path / "q.jsonl", rows)
+    run("+experiment=eccot_filter", *tiny, f"data.train={file}", f"data.grader={__name__}.counting_grader")
+    assert len(GRADED) == len(rows)
+
+
+def test_the_untuned_baseline_is_not_graded_as_a_tuned_model(run, tiny, tmp_path, monkeypatch):
+    tuned, real = [], experiments.grade_trials
+    monkeypatch.setattr(experiments, "grade_trials", lambda *given: tuned.append(given[-1]) or real(*given))
+    run("+experiment=car", *tiny, f"data.train={write_jsonl(tmp_path / 'q.jsonl', sums(20))}", "untuned=2")
+    assert sorted(tuned) == [False, True]
 
 
 def test_the_majority_of_a_questions_chats_settles_a_text_answer(run, tiny, tmp_path):

@@ -19,7 +19,9 @@ from cotwise.data.trials_file import read_trials, write_trials
 from cotwise.errors import InputError
 from cotwise.eval.build_report import report_routing
 from cotwise.eval.comparison import compare_routers
+from cotwise.eval.report import read_report
 from cotwise.report.comparison import compare
+from cotwise.report.terminal import print_report
 from cotwise.routing.methods import Gain
 from cotwise.serve.bundle import read_router
 
@@ -191,7 +193,8 @@ def test_a_printed_comparison_has_the_settings_that_tell_its_rows_apart(evaluate
     trials = both_splits(lambda i: (i < 20, True, [-i / 99]), 100)
     others = ["limits.long=77", "limits.short=7", "limits.prompt=777"]
     folders = [evaluate(trials, "router=car", *others), *(evaluate(trials, f"router.budget={n}") for n in (30, 40))]
-    capsys.readouterr()
+    print_report(read_report(folders[0]), folders[0])
+    assert "blind_mix is the best such lottery" in capsys.readouterr().out
     compare(folders)
     table, _, rest = capsys.readouterr().out.partition("These settings differ too:")
     assert "router.budget" in table

@@ -29,7 +29,9 @@ _IN_WORDS = ("text", "any")
 def read_chain(example: Example, text: str, sample: int, row: Example | None = None) -> Chain:
     """`row` is the file's row that held the text. Its answer is the chain's, unless the chain ends in another."""
     text = without_run_on(text.replace("\r", ""))
-    question, example, row = example, _with_mark_of(text, example), row and _with_mark_of(text, row)
+    question = example  # the chain keeps it as it came
+    example = _with_mark_of(text, example)
+    row = row and _with_mark_of(text, row)
     reading, steps = read_reply(text, example), steps_of(text)
     answer = reading.answer
     if is_still_thinking(text) and not any(find_statements(split_thinking(text)[0].rpartition("\n")[2])):
