@@ -203,6 +203,8 @@ def test_a_callers_own_hydra_is_left_as_it_was(remote):
         ("cra", {}, "experiment/cra"),
         ("car", {"router": "gian"}, "router/gian"),
         ("eccot_baselines", {}, "is a sweep"),
+        ("car", ["optimizer.lr=1"], "are a dictionary"),
+        ({"optimizer.lr": 1}, None, "are a dictionary"),
     ],
 )
 def test_a_slip_in_python_is_named(experiment, settings, message):

@@ -17,6 +17,9 @@ _GROUPS = ("model", "teacher", "data", "prompts", "router", "trainer", "logger")
 
 
 def config_from(experiment: str | None, settings: Mapping[str, Any], training: bool) -> Config:
+    if not isinstance(settings, Mapping) or not isinstance(experiment, str | None):
+        call = 'train("quick", {"data.train": "q.csv"})' if training else 'evaluate({"data.test": "q.csv"})'
+        raise InputError(f"The settings are a dictionary of dotted keys, as in cotwise.{call}.")
     values = {
         key.lstrip("+"): fspath(value) if isinstance(value, PathLike) else value for key, value in settings.items()
     }
