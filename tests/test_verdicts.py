@@ -69,6 +69,13 @@ def test_any_passage_that_fills_the_end_of_a_text_is_a_loop(passage, start, brok
     assert loops(start + passage * (1200 // len(passage) + 4) + passage[:broken_off])
 
 
+@pytest.mark.parametrize("doubts", [40, 80, 300])
+def test_a_thought_may_go_round_a_passage_of_thousands_of_characters(doubts):
+    passage = "".join(f"Is it {n}? But let me check the problem once again. " for n in range(doubts))
+    assert loops("First, the wages. " + passage * 4)
+    assert not loops("First, the wages. " + passage * 3)
+
+
 @pytest.mark.parametrize(
     "text",
     ["", "0." + "3" * 200, "".join(f"Step {n}: add one more apple.\n" for n in range(200)), LOOP + "So it is 18."],

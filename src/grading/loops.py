@@ -2,7 +2,7 @@
 
 _LEAST_REPEATS = 4
 _LEAST_CHARACTERS = 800  # of the repeats together, so that a rule of dashes or a recurring decimal is no loop
-_LONGEST_PASSAGE = 2000  # characters
+_LONGEST_PASSAGE = 20_000  # characters. Fewer than four longer ones fit in a thought's usual limit
 _ANCHOR = 32  # the closing characters whose earlier places give the lengths to try
 
 LOOP_WINDOW = _LEAST_REPEATS * _LONGEST_PASSAGE  # the closing characters that `loops` reads
