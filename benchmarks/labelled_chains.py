@@ -52,9 +52,9 @@ def mistakes(root: Path) -> Labelled:
     return chains, np.array(right), np.array(tasks)
 
 
-def processbench(root: Path) -> tuple[list[Chain], Any, Any]:
-    """Its `math` chains, which have a right answer, and in which no step is wrong. The release has no gold answers."""
-    records = parse(read(Release(root, "processbench").path("math.jsonl")))
+def processbench(root: Path, name: str = "math") -> tuple[list[Chain], Any, Any]:
+    """A set's chains, which have a right answer, and in which no step is wrong. The release has no gold answers."""
+    records = parse(read(Release(root, "processbench").path(f"{name}.jsonl")))
     chains = []
     for record in records:
         example = Example(digest(record["problem"]), record["problem"], ("withheld",), "math")
@@ -90,6 +90,7 @@ def table(labelled: Labelled, scores: dict[str, Any], rival: str) -> None:
     draws += [np.concatenate([members[i] for i in rng.integers(len(members), size=len(members))]) for _ in range(400)]
     print(f"{len(right)} chains, {right.sum()} right, {sum(bool(c.fault) for c in chains)} unreadable")
     print(f"| Score | AUROC | Against {rival} |\n|---|---|---|")
+    draws = [rows for rows in draws if 0 < right[rows].sum() < len(rows)]  # a rare label may be missing from one
     found = {name: np.array([auroc(s[rows], right[rows], parts[rows]) for rows in draws]) for name, s in scores.items()}
 
     def cell(values: Any, form: str) -> str:
