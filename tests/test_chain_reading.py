@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from cotwise.data.chains import split_steps
 from cotwise.data.example import Example
 from cotwise.data.splits.splits import Splits
+from cotwise.data.splits.trials_file import read_trials
 from cotwise.data.trials import Reply
 from cotwise.data_prep.release import parse, read
 from cotwise.distill.checking import check_answers
@@ -115,6 +116,22 @@ def test_a_teachers_unmarked_reply_is_unusable_only_where_most_mark_theirs():
     unmarked = ["She has 3 + 4 = 7 pens."] * 2
     assert check_answers(settle_unstated(chains(SUM, *marked, unmarked[0]))) == [None, None, "no readable answer"]
     assert check_answers(settle_unstated(chains(SUM, marked[0], *unmarked))) == [None] * 3
+
+
+def test_a_trace_that_a_model_ended_is_checked_by_its_last_words_but_not_one_in_a_file():
+    thought = "<think>\n3 + 4 = 7\n</think>\n\n"
+    replies = [*["So it is \\boxed{7}."] * 3, "She has **7 pens**.", "She has **8 pens**."]
+    traces = [thought + reply for reply in replies]
+    assert check_answers(settle_unstated(chains(SUM, *traces))) == [None] * 4 + ["wrong answer"]
+    assert check_answers(from_rows(SUM, *traces))[3:] == ["no readable answer"] * 2
+
+
+def test_every_whole_and_right_reply_of_a_real_thinker_is_a_chain(real_data):
+    trials = read_trials(real_data / "smollm3_thoughts" / "trials.jsonl.gz")
+    replies = [trial.replies["long"] for trial in trials]
+    questions = [Example(trial.id, trial.question, tuple(trial.gold), "number") for trial in trials]
+    reasons = check_answers(settle_unstated([chain_of(*pair, 0) for pair in zip(questions, replies, strict=True)]))
+    assert [reason is None for reason in reasons] == [reply.correct for reply in replies]
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,9 @@ def chain_of(example: Example, reply: Reply, sample: int) -> Chain:
 def settle_unstated(chains: Sequence[Chain], rows: Sequence[Example] | None = None) -> list[Chain]:
     """Decide, set by set, what becomes of the chains that mark no answer. `rows` held them, unless a teacher did.
 
-    Where most of a set's chains state an answer, the others are unusable. Where most state none, bare rationales are
-    explanations, which take their row's answer unchecked. A model's reply never does: it keeps the one it ends on.
+    Where most of a set's chains state an answer, the others are unusable, except a trace that a model was seen to end.
+    Where most state none, bare rationales are explanations, which take their row's answer unchecked. A model's reply
+    never does: it keeps the one it ends on.
     """
     settled = list(chains)
     for indices in grouped(range(len(chains)), lambda index: chains[index].example.benchmark).values():
@@ -92,11 +93,12 @@ def settle_unstated(chains: Sequence[Chain], rows: Sequence[Example] | None = No
             broken = set()
         for index in readable:
             chain = chains[index]
+            is_whole_trace = is_trace(chain) and not rows  # in a file, its reply may have been cut short
             if index in broken:
                 settled[index] = replace(chain, answer=None, fault=CUT_OFF)
             elif has_traces and _may_be_a_broken_thought(chain):
                 settled[index] = replace(chain, answer=None, fault=CUT_OFF if chain.stated else NO_ANSWER)
-            elif most_state and not chain.stated:
+            elif most_state and not chain.stated and not is_whole_trace:
                 settled[index] = replace(chain, answer=None, fault=NO_ANSWER)
             elif rows and not chain.stated:
                 settled[index] = _unstated(chain, rows[index], is_reply=has_traces or rows[index].is_reply)
