@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import hosted_services as services
+import httpx
 import pytest
 import torch
 from conftest import configure
@@ -75,7 +76,7 @@ def thinker(tmp_path_factory):
         optimizer.step()
     folder = tmp_path_factory.mktemp("thinker")
     model.eval().save_pretrained(folder)
-    write_gguf(folder, model.config, chat, folder / "model.gguf")
+    write_gguf(folder, model.config, chat, Sampling(temperature=0.5, top_p=0.75), folder / "model.gguf")
     local = LocalGenerator(model, chat, capacity=Capacity(rows=8, step_tokens=512, slots=4000))
     return SimpleNamespace(model=model, chat=chat, folder=folder, local=local)
 
@@ -257,3 +258,11 @@ def test_llama_cpp_tells_of_its_weights(thinker, tmp_path):
     with llama_cpp(thinker) as url:
         notice_weights(ServerSettings(base_url=url, name="m"), tmp_path)
     assert list(tmp_path.glob("*.weights"))
+
+
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server on PATH")
+def test_llama_cpp_samples_as_the_gguf_file_says(thinker):
+    with llama_cpp(thinker) as url:
+        used = httpx.post(url.replace("/v1", "/completion"), json={"prompt": "What", "n_predict": 1}).json()
+    settings = used["generation_settings"]
+    assert [settings[name] for name in ("temperature", "top_k", "top_p", "min_p")] == [0.5, 0, 0.75, 0]

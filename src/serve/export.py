@@ -13,7 +13,7 @@ from .card import model_card
 from .drafts import draft_folder
 from .gguf_file import can_write_gguf, write_gguf
 from .merging import save_merged
-from .modelfile import modelfile
+from .modelfile import default_sampling, modelfile
 
 _GGUF = "model.gguf"
 # Ollama 0.24 converts a folder of these itself.
@@ -80,7 +80,7 @@ def prepare_for_ollama(model: ModelRef, manifest: Manifest) -> str | None:
     if imports_folder:
         return None
     if can_write_gguf(config, chat):
-        write_gguf(folder, config, chat, folder / _GGUF)
+        write_gguf(folder, config, chat, default_sampling(manifest), folder / _GGUF)
         return None
     return (
         f"Ollama cannot import this {config.model_type} model from its folder. For the Modelfile, first run "

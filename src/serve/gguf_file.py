@@ -12,6 +12,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from ..data.chat.tokens import Chat
+from ..data.sampling import Sampling
 from ..models.architectures import head_size
 from .modelfile import adds_bos
 
@@ -48,12 +49,13 @@ def can_write_gguf(config: Any, chat: Chat) -> bool:
     return is_plain and not has_window and not has_bias
 
 
-def write_gguf(folder: Path, config: Any, chat: Chat, path: Path) -> None:
+def write_gguf(folder: Path, config: Any, chat: Chat, sampling: Sampling, path: Path) -> None:
     """Write the weights of `folder` to `path` in their own precision. One tensor is in memory at a time."""
     architecture = _ARCHITECTURES[config.model_type]
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
     _add_shape(writer, config)
     _add_tokenizer(writer, chat, config.vocab_size)
+    _add_sampling(writer, sampling)
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
     for name, weight in _weights(folder, config):
         is_half = weight.dtype == torch.bfloat16
@@ -103,6 +105,14 @@ def _add_shape(writer: gguf.GGUFWriter, config: Any) -> None:
         writer.add_embedding_scale(config.embedding_multiplier)
         writer.add_residual_scale(config.residual_multiplier)
         writer.add_logit_scale(config.logits_scaling)
+
+
+def _add_sampling(writer: gguf.GGUFWriter, sampling: Sampling) -> None:
+    """llama.cpp samples so where a request does not say how. Its own defaults are hotter, and cut off more tokens."""
+    writer.add_sampling_temp(sampling.temperature)
+    writer.add_sampling_top_k(sampling.top_k or 0)
+    writer.add_sampling_top_p(sampling.top_p or 1)
+    writer.add_sampling_min_p(0)
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, chat: Chat, vocabulary_size: int) -> None:

@@ -9,6 +9,7 @@ from ..data.chat.tokens import Chat
 from ..data.example import Message
 from ..data.modes import LONG
 from ..data.prompts import Prompt
+from ..data.sampling import Sampling
 from .bundle import Manifest
 
 _ANY_SLOT = re.compile(SLOT.format(r"\d"))
@@ -18,6 +19,11 @@ def adds_bos(chat: Chat) -> bool:
     """Whether an engine should put a BOS token first: the tokenizer does so, and our prompts start with one."""
     bos = [chat.tokenizer.bos_token_id]
     return chat.tokenizer("")["input_ids"][:1] == bos and chat.prompt(Prompt.of("Why?"))[:1] == bos
+
+
+def default_sampling(manifest: Manifest) -> Sampling:
+    """An engine keeps one sampling for a model, which thinks unless it is told not to."""
+    return manifest.modes[LONG].sampling_in(manifest.sampling)
 
 
 def modelfile(chat: Chat, manifest: Manifest, weights: str = ".") -> str:
@@ -32,8 +38,7 @@ def modelfile(chat: Chat, manifest: Manifest, weights: str = ".") -> str:
         template = "{{ if and .IsThinkSet (not .Think) }}" + direct + "{{ else }}" + thinking + "{{ end }}"
     template += _thought_declaration(chat)
     longest = max(mode.limit for mode in manifest.modes.values())
-    # A Modelfile has one sampling, and its template thinks unless it is told not to.
-    sampling = manifest.modes[LONG].sampling_in(manifest.sampling)
+    sampling = default_sampling(manifest)
     parameters = {
         "repeat_penalty": 1,
         "temperature": sampling.temperature,
