@@ -43,10 +43,14 @@ def chains_of(folder):
     return [json.loads(line) for line in (folder / "chains.jsonl").read_text().splitlines()]
 
 
-def trimmed(answers, gold=("4",), **settings):
+def steps_to(count):
+    return "\n\n".join(f"Step {number} gives 4." for number in range(count))
+
+
+def trimmed(answers, gold=("4",), thought=None, kind="number", said=REPLY, **settings):
     """Trim a thought with one paragraph for each of these exits' answers."""
-    thought = "\n\n".join(f"Step {number}." for number in range(len(answers)))
-    chain = read_chain(Example("q", "2 + 2?", gold, "number"), f"<think>\n{thought}\n</think>\n\n{REPLY}", sample=0)
+    thought = thought or steps_to(len(answers))
+    chain = read_chain(Example("q", "2 + 2?", gold, kind), f"<think>\n{thought}\n</think>\n\n{said}", sample=0)
     chain = replace(chain, exits=tuple(map(ChainExit, paragraph_ends(thought), answers)))
     recorded = SimpleNamespace(exits_of=lambda chains: [one.exits for one in chains])
     return Trim(**settings)([chain], FilterContext(thinker=recorded))[0]
@@ -58,7 +62,22 @@ def trimmed(answers, gold=("4",), **settings):
     [(["4", "4", "4"], 1), (["3", "4.0", "4"], 2), (["4", "3", "4", "4"], 3), (["4", None, "4"], 3)],
 )
 def test_a_thought_ends_at_the_first_exit_from_which_its_answer_stays(answers, steps, gold):
-    assert thought_of(trimmed(answers, gold)) == "\n\n".join(f"Step {number}." for number in range(steps))
+    assert thought_of(trimmed(answers, gold)) == steps_to(steps)
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "paragraphs", "kept"),
+    [
+        ("number", "9", ["She has 5 + 24 = 29.", "Less 20, that is 9.", "Yes, 9."], 2),
+        ("number", "1200", ["Twelve boxes of 100.", "So $1,200.", "Yes."], 2),
+        ("math", "\\sqrt{2}", ["Take a unit square.", "Its diagonal is $\\sqrt{2}$.", "Yes."], 2),
+        ("text", "Lisbon", ["It is in Portugal.", "That is Lisbon.", "Yes."], 2),
+        ("number", "9", ["Add them.", "Subtract.", "Done."], 3),
+    ],
+)
+def test_a_thought_does_not_end_where_an_exit_only_guessed_its_last_step(kind, answer, paragraphs, kept):
+    chain = trimmed([answer] * 3, (answer,), "\n\n".join(paragraphs), kind, said=f"{CUE}{answer}}}")
+    assert thought_of(chain) == "\n\n".join(paragraphs[:kept])
 
 
 def test_the_brief_reply_is_the_models_own_closing_sentence():
@@ -66,11 +85,11 @@ def test_the_brief_reply_is_the_models_own_closing_sentence():
 
 
 def test_a_setting_keeps_the_full_reply():
-    assert trimmed(["4", "4"], reply="full").text == f"<think>\nStep 0.\n</think>\n\n{REPLY}"
+    assert trimmed(["4", "4"], reply="full").text == f"<think>\n{steps_to(1)}\n</think>\n\n{REPLY}"
 
 
 def test_a_chain_whose_thought_never_reached_its_answer_stays_whole():
-    assert trimmed(["4", "3"]).text == f"<think>\nStep 0.\n\nStep 1.\n</think>\n\n{REPLY}"
+    assert trimmed(["4", "3"]).text == f"<think>\n{steps_to(2)}\n</think>\n\n{REPLY}"
 
 
 def overthinking(rng):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import regex
 
 from ...data.chains import Chain
 from ...grading.formulas import canonical
-from ...grading.numbers import find_numbers, plain, same_number
+from ...grading.numbers import as_number, find_numbers, plain, same_number
 from ...grading.texts import normal
 from .arithmetic import Equation
 
@@ -63,6 +64,13 @@ def unfinished_in_words(chain: Chain, asked: str) -> float:
     stems = _stems(normal(asked))
     takes_up_question = has_equation or not stems or stems & _stems(beside_answer)
     return 0 if takes_up_question and _comes_to_answer(chain, said, answer) else 0.5
+
+
+def names_answer(chain: Chain, steps: str) -> bool:
+    """Tell whether these of a chain's steps write its answer down."""
+    if number := as_number(chain.answer or ""):
+        return any(same_number(found.removeprefix("-"), number.removeprefix("-")) for found in find_numbers(steps))
+    return _comes_to_answer(replace(chain, working=steps), normal(steps), normal(chain.answer_text))
 
 
 def _stems(text: str) -> set[str]:

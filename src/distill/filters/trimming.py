@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Literal
 
 from ...data.chains import Chain, ChainExit
@@ -13,12 +14,13 @@ from ..checking import is_right, vote_of
 from ..context import FilterContext
 from ..reading import is_trace, thought_of, visible_of
 from ..thinker import paragraph_ends
+from .finishing import names_answer
 
 _FEWEST_WORDS = 3  # of a brief reply, so that it is more than a box or a heading
 
 
 class Trim(Settings):
-    """Ends each kept thought at the first exit from which the answer stays the chain's. It follows `right_answer`."""
+    """Ends each kept thought once it has written its answer, and the exits keep to that. It follows `right_answer`."""
 
     reply: Literal["brief", "full"] = "brief"
 
@@ -46,13 +48,25 @@ def trims(filters: Iterable[object]) -> bool:
 
 
 def settled_end(chain: Chain, exits: Sequence[ChainExit]) -> int | None:
-    """Return the thought's length at the first exit from which every exit gives the chain's answer."""
+    """Return the thought's length at the first exit from which every exit gives the chain's answer.
+
+    The thought must have written that answer by then. An exit may guess the last step, and a model that is taught to
+    stop there also stops where it would guess wrongly.
+    """
+    written = _where_written(chain)
     end = None
     for taken in reversed(exits):
-        if not _gives_its_answer(chain, taken.answer):
+        if taken.end < written or not _gives_its_answer(chain, taken.answer):
             break
         end = taken.end
     return end
+
+
+def _where_written(chain: Chain) -> int:
+    """Return the end of the thought's first paragraph that names the answer, or else of the whole thought."""
+    thought = thought_of(chain)
+    paragraphs = pairwise([0, *paragraph_ends(thought)])
+    return next((end for start, end in paragraphs if names_answer(chain, thought[start:end])), len(thought))
 
 
 def brief_reply(chain: Chain) -> str:
