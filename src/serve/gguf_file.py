@@ -108,7 +108,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: Any) -> None:
 
 
 def _add_sampling(writer: gguf.GGUFWriter, sampling: Sampling) -> None:
-    """llama.cpp samples so where a request does not say how. Its own defaults are hotter, and cut off more tokens."""
+    """llama.cpp takes these in place of its own defaults, for a request that sets no sampling."""
     writer.add_sampling_temp(sampling.temperature)
     writer.add_sampling_top_k(sampling.top_k or 0)
     writer.add_sampling_top_p(sampling.top_p or 1)

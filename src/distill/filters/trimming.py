@@ -20,7 +20,7 @@ _FEWEST_WORDS = 3  # of a brief reply, so that it is more than a box or a headin
 
 
 class Trim(Settings):
-    """Ends each kept thought once it has written its answer, and the exits keep to that. It follows `right_answer`."""
+    """Ends each kept thought where its answer is written down and settled. It follows `right_answer`."""
 
     reply: Literal["brief", "full"] = "brief"
 
