@@ -13,6 +13,8 @@ from test_faults import assert_alike
 from tiny import questions, save_model, write_jsonl
 from tiny_vision import save_picture, save_vision_model
 
+from cotwise.models.hardware import has_fbgemm
+
 
 def weights_of(folder):
     return load_file(next((folder / "bundle").glob("*.safetensors")))
@@ -104,3 +106,12 @@ def test_sigterm_saves_a_sharded_run_and_any_number_of_ranks_continues(run, smal
     assert_alike(
         report_of(run(*small))["training"], report_of(run(*small, "cache_dir=unbroken", "run_dir=u"))["training"]
     )
+
+
+@pytest.mark.skipif(not has_fbgemm(), reason="This CPU has no FBGEMM")
+def test_two_ranks_train_through_int8_as_one_does(run, small, tmp_path):
+    small = [*small, "model.bits=8", "trainer.precision=32", "finetune.method=lora", "trainer.max_steps=1"]
+    one = report_of(run(*small))["training"][0]
+    two = ["trainer.devices=2", "finetune.checkpoint_activations=true", "run_dir=two", "cache_dir=c"]
+    command("train", *QUIET, *small, *two, cwd=tmp_path)
+    assert report_of(tmp_path / "two")["training"][0] == pytest.approx(one, rel=0.01)

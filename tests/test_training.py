@@ -316,12 +316,16 @@ def test_qlora_trains_on_4_bit_weights_and_its_bundle_answers_with_them(run, sma
 
 
 @pytest.mark.skipif(not hardware.has_fbgemm(), reason="This CPU has no FBGEMM")
-@pytest.mark.parametrize("method", ["lora", "full"])
-def test_int8_reuses_the_exact_training_and_its_bundle_answers_in_int8(run, small, tmp_path, method):
-    settings = (*small, f"finetune.method={method}", "trainer.precision=32")
+@pytest.mark.parametrize(
+    ("method", "precision", "trainings"), [("lora", "32", 2), ("lora", "bf16", 1), ("full", "32", 1)]
+)
+def test_int8_trains_only_lora_in_float32_and_its_bundle_answers_in_int8(
+    run, small, tmp_path, method, precision, trainings
+):
+    settings = (*small, f"finetune.method={method}", f"trainer.precision={precision}")
     exact = read_trials(run(*settings) / "trials.jsonl")[-1]
     folder = run(*settings, "model.bits=8")
-    assert len([path for path in (tmp_path / ".cotwise").glob("finetune-*") if path.is_dir()]) == 1
+    assert len([path for path in (tmp_path / ".cotwise").glob("finetune-*") if path.is_dir()]) == trainings
     assert read_bundle(folder / "bundle")[2].bits == 8
     trial = read_trials(folder / "trials.jsonl")[-1]
     assert trial.replies["short"].logprobs != exact.replies["short"].logprobs

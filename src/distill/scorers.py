@@ -43,7 +43,7 @@ def likelihood(chains: list[Chain], context: FilterContext) -> list[float]:
 
     key = (
         STAGE_VERSIONS["likelihood"],
-        student.for_training.identity,
+        student.without_int8.identity,
         digest([tree.fingerprint() for tree in trees]),
         compute.precision,
     )

@@ -35,7 +35,7 @@ class ModelRef:
     fingerprint: str  # of the base model alone
     adapter: Path | None = None
     vision: bool = False  # it is loaded with its vision tower and processor
-    bits: Bits | None = None  # of its linear layers: 4 wherever it is loaded, and 8 only when it generates
+    bits: Bits | None = None  # of its linear layers: 4 wherever it is loaded, and 8 only where that is faster
 
     def __post_init__(self) -> None:
         if self.bits == 4 and not find_spec("bitsandbytes"):
@@ -50,8 +50,7 @@ class ModelRef:
         return digest(self.fingerprint, adapter)
 
     @property
-    def for_training(self) -> "ModelRef":
-        """The weights as they are trained: int8 serves generation alone."""
+    def without_int8(self) -> "ModelRef":
         return replace(self, bits=None) if self.bits == 8 else self
 
     def contents(self) -> str:

@@ -68,9 +68,11 @@ class Finetuner:
         """Fine-tune, or find that it is done. Either way `log` gets every loss."""
         from ..models.hardware import release_memory
         from ..trainers.finetune import finetune
+        from ..trainers.placement import weights_to_train
 
         recipe = self.recipe.sized_for(dataset)
         trainer = recipe.trainer.model_copy(update={"precision": self.precision})
+        source = weights_to_train(base, recipe.finetune, trainer)
         logged: list[Losses] = []
 
         def log_new(losses: Losses) -> None:
@@ -81,7 +83,7 @@ class Finetuner:
             assert self.cache.ranks
             release_memory()  # a local teacher's weights
             finetune(
-                base.for_training,
+                source,
                 dataset.train,
                 dataset.validation,
                 settings=recipe.finetune,
@@ -94,7 +96,7 @@ class Finetuner:
             )
 
         hashed = (recipe.finetune.hashed_settings(), recipe.optimizer, trainer.hashed_settings(), recipe.seed)
-        key = (STAGE_VERSIONS["finetune"], base.for_training.identity, dataset.fingerprint(), hashed)
+        key = (STAGE_VERSIONS["finetune"], source.identity, dataset.fingerprint(), hashed)
         folder = self.cache.run("finetune", key, work)
         history: list[Losses] = json.loads((folder / "history.json").read_bytes())
         for losses in history[len(logged) :]:

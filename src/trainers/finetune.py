@@ -22,6 +22,7 @@ from ..models.weights import load_model
 from ..storage import write_json
 from .batching import Batcher, epochs_from, plan_epochs
 from .checkpoints import Checkpoints, restore, trained_weights
+from .int8 import load_in_int8
 from .lora import add_lora
 from .objective import Objective
 from .placement import place_training
@@ -144,6 +145,8 @@ def finetune(
 
 def load_for_training(source: ModelRef, dtype: torch.dtype, device: torch.device, *, sharded: bool) -> Any:
     """Load the model. Weights that will be sharded keep their files' type, and so are mapped and not copied."""
+    if source.bits == 8:
+        return load_in_int8(source).train()
     if not sharded:
         return load_model(source, dtype, device).train()
     if not source.adapter:  # which is merged in the type that trains

@@ -23,11 +23,17 @@ def choose_strategy(parameters: int, method: str, precision: Precision, *, cards
     return "fsdp" if state > _MOST_FOR_STATE * memory else "ddp"
 
 
+def weights_to_train(source: ModelRef, finetune: FinetuneSettings, trainer: TrainerSettings) -> ModelRef:
+    """Keep int8 only for LoRA's frozen layers, in place of float32. A CPU that computes in bf16 trains in that."""
+    in_int8 = finetune.method == "lora" and trainer.precision == "32-true" and trainer.strategy != "fsdp"
+    return source if in_int8 else source.without_int8
+
+
 def place_training(source: ModelRef, finetune: FinetuneSettings, trainer: TrainerSettings) -> Strategy:
     """Resolve `trainer.strategy`, and refuse what cannot fit with an override that would. It reads no weights."""
     device = pick_device(trainer.accelerator)
     config = source.config()
-    bits = source.for_training.bits
+    bits = source.without_int8.bits  # the trials merge the adapter into the exact weights
     precision = pick_precision(device, trainer.precision)
     memory = memory_of(device)
     cards = with_device_counts(trainer).world_size if device.type == "cuda" else 1  # ranks on a CPU share its memory
