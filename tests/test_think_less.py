@@ -47,11 +47,11 @@ def steps_to(count):
     return "\n\n".join(f"Step {number} gives 4." for number in range(count))
 
 
-def trimmed(answers, gold=("4",), thought=None, kind="number", said=REPLY, **settings):
+def trimmed(answers, gold=("4",), thought=None, kind="number", said=REPLY, forced=False, **settings):
     """Trim a thought with one paragraph for each of these exits' answers."""
     thought = thought or steps_to(len(answers))
     chain = read_chain(Example("q", "2 + 2?", gold, kind), f"<think>\n{thought}\n</think>\n\n{said}", sample=0)
-    chain = replace(chain, exits=tuple(map(ChainExit, paragraph_ends(thought), answers)))
+    chain = replace(chain, exits=tuple(map(ChainExit, paragraph_ends(thought), answers)), forced=forced)
     recorded = SimpleNamespace(exits_of=lambda chains: [one.exits for one in chains])
     return Trim(**settings)([chain], FilterContext(thinker=recorded))[0]
 
@@ -73,6 +73,8 @@ def test_a_thought_ends_at_the_first_exit_from_which_its_answer_stays(answers, s
         ("math", "\\sqrt{2}", ["Take a unit square.", "Its diagonal is $\\sqrt{2}$.", "Yes."], 2),
         ("text", "Lisbon", ["It is in Portugal.", "That is Lisbon.", "Yes."], 2),
         ("number", "9", ["Add them.", "Subtract.", "Done."], 3),
+        ("number", "40", ["40 are green. In all 150.", "So 60 of 150 are blue.", "That is 40%."], 3),
+        ("number", "2", ["First, 2 + 48 = 50. Then 50 + 50 = 100.", "100 / 50 = 2. That seems right.", "Yes."], 2),
     ],
 )
 def test_a_thought_does_not_end_where_an_exit_only_guessed_its_last_step(kind, answer, paragraphs, kept):
@@ -90,6 +92,13 @@ def test_a_setting_keeps_the_full_reply():
 
 def test_a_chain_whose_thought_never_reached_its_answer_stays_whole():
     assert trimmed(["4", "3"]).text == f"<think>\n{steps_to(2)}\n</think>\n\n{REPLY}"
+
+
+@pytest.mark.parametrize(
+    ("answers", "reason"), [(["3", "4"], "cut off"), (["4", "3"], "cut off"), (["4", "4"], "kept")]
+)
+def test_a_thought_that_was_broken_off_is_learnt_only_if_it_had_settled_before(answers, reason):
+    assert trimmed(answers, forced=True).reason == reason
 
 
 def overthinking(rng):

@@ -43,6 +43,7 @@ class Chain:
     weights: Mapping[str, float] = field(default_factory=dict, compare=False)  # of those, where they were refitted
     unused_cells: str | None = None  # of its own row, where it came from a file; else those of its question stand
     exits: tuple[ChainExit, ...] | None = None  # where they were recorded as it was written
+    forced: bool = False  # its thought was broken off at the limit, and the model was then asked for its answer
     trimmed_from: int | None = None  # the characters that `text` had, where a filter has shortened it
 
     @property

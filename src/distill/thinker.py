@@ -30,8 +30,8 @@ class Thinker:
         asks = [(question, replace(mode, sample=sample)) for question in questions for sample in range(samples)]
         chains = []
         for (question, asked), reply in zip(asks, runner.ask(asks), strict=True):
-            chain = chain_of(question, reply, asked.sample)
-            if reply.finish_reason == "forced" and not keeps_forced:
+            chain = replace(chain_of(question, reply, asked.sample), forced=reply.finish_reason == "forced")
+            if chain.forced and not keeps_forced:
                 chain = replace(chain, answer=None, fault=CUT_OFF)
             if runner.records_exits and not chain.fault:
                 chain = replace(chain, exits=self._recorded_exits(question, reply))

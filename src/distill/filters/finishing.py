@@ -9,6 +9,7 @@ import regex
 from ...data.chains import Chain
 from ...grading.formulas import canonical
 from ...grading.numbers import as_number, find_numbers, plain, same_number
+from ...grading.sentences import WINDOW, sentences
 from ...grading.texts import normal
 from .arithmetic import Equation
 
@@ -66,11 +67,16 @@ def unfinished_in_words(chain: Chain, asked: str) -> float:
     return 0 if takes_up_question and _comes_to_answer(chain, said, answer) else 0.5
 
 
-def names_answer(chain: Chain, steps: str) -> bool:
-    """Tell whether these of a chain's steps write its answer down."""
+def closes_on_answer(chain: Chain, steps: str) -> bool:
+    """Tell whether the last paragraph of these steps names the answer. For a number, their last numbers must.
+
+    An earlier mention shows little, as the answer may also be a number of the question.
+    """
     if number := as_number(chain.answer or ""):
-        return any(same_number(found.removeprefix("-"), number.removeprefix("-")) for found in find_numbers(steps))
-    return _comes_to_answer(replace(chain, working=steps), normal(steps), normal(chain.answer_text))
+        latest = next(filter(None, map(find_numbers, reversed(sentences(steps[-WINDOW:])))), [])
+        return any(same_number(found.removeprefix("-"), number.removeprefix("-")) for found in latest)
+    closing = steps.rpartition("\n\n")[2]
+    return _comes_to_answer(replace(chain, working=closing), normal(closing), normal(chain.answer_text))
 
 
 def _stems(text: str) -> set[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Literal
 
 from ...data.chains import Chain, ChainExit
@@ -12,9 +11,9 @@ from ...grading.steps import steps_of
 from ...settings import Settings
 from ..checking import is_right, vote_of
 from ..context import FilterContext
-from ..reading import is_trace, thought_of, visible_of
+from ..reading import CUT_OFF, is_trace, thought_of, visible_of
 from ..thinker import paragraph_ends
-from .finishing import names_answer
+from .finishing import closes_on_answer
 
 _FEWEST_WORDS = 3  # of a brief reply, so that it is more than a box or a heading
 
@@ -32,6 +31,7 @@ class Trim(Settings):
             chain = chains[index]
             end = settled_end(chain, exits)
             if end is None:  # only the visible reply came to the answer, so all of it is needed
+                filtered[index] = chain.reject(CUT_OFF) if chain.forced else chain
                 continue
             visible = brief_reply(chain) if self.reply == "brief" else visible_of(chain)
             text = joined(thought_of(chain)[:end], visible, ended=True)
@@ -50,23 +50,18 @@ def trims(filters: Iterable[object]) -> bool:
 def settled_end(chain: Chain, exits: Sequence[ChainExit]) -> int | None:
     """Return the thought's length at the first exit from which every exit gives the chain's answer.
 
-    The thought must have written that answer by then. An exit may guess the last step, and a model that is taught to
-    stop there also stops where it would guess wrongly.
+    The thought must have just come to that answer, or be whole. An exit may guess the last step, and a model that is
+    taught to stop there also stops where it would guess wrongly.
     """
-    written = _where_written(chain)
+    thought = thought_of(chain)
     end = None
     for taken in reversed(exits):
-        if taken.end < written or not _gives_its_answer(chain, taken.answer):
+        if not _gives_its_answer(chain, taken.answer):
             break
-        end = taken.end
+        is_fit_end = closes_on_answer(chain, thought[: taken.end]) if taken.end < len(thought) else not chain.forced
+        if is_fit_end:
+            end = taken.end
     return end
-
-
-def _where_written(chain: Chain) -> int:
-    """Return the end of the thought's first paragraph that names the answer, or else of the whole thought."""
-    thought = thought_of(chain)
-    paragraphs = pairwise([0, *paragraph_ends(thought)])
-    return next((end for start, end in paragraphs if names_answer(chain, thought[start:end])), len(thought))
 
 
 def brief_reply(chain: Chain) -> str:
