@@ -1,5 +1,8 @@
 """The cache's slots, the batch's capacity, and the machine's limits."""
 
+import platform
+
+import psutil
 import pytest
 import torch
 from hypothesis import given, settings
@@ -13,6 +16,7 @@ from cotwise.generation.local.kv_cache import Extent, KVCache
 from cotwise.generation.local.settings import GenerationSettings
 from cotwise.models import hardware
 from cotwise.models.fit import require_fit
+from cotwise.models.hardware import release_memory
 
 CPU = torch.device("cpu")
 SMOLLM2_1_7B = AutoConfig.for_model(
@@ -84,3 +88,14 @@ def test_half_weights_fit_where_float32_would_not():
     require_fit(SMOLLM2_1_7B, precision="32-true", memory=6 * 10**9, half_weights=True)
     with pytest.raises(InputError, match=r"6\.8 GB"):
         require_fit(SMOLLM2_1_7B, precision="32-true", memory=6 * 10**9)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc is asked to return its pages")
+def test_freed_tensors_go_back_to_the_system_though_some_between_them_live_on():
+    tensors = [torch.ones(16_000) for _ in range(4_000)]  # 256 MB, each too small for a mapping of its own
+    kept = tensors[::50]
+    before = psutil.Process().memory_info().rss
+    del tensors
+    release_memory()
+    assert before - psutil.Process().memory_info().rss > 200e6
+    assert all(tensor.all() for tensor in kept)

@@ -1,7 +1,9 @@
 """The device, its memory, and the precision and kernels that suit it."""
 
+import ctypes
 import gc
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -101,6 +103,8 @@ def release_memory() -> None:
     """Free an earlier stage's model, which reference cycles hold until they are collected."""
     gc.collect()
     torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":  # it keeps freed tensors' pages, and maps new ones for larger tensors
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def keeps_half_weights(config: Any, precision: Precision, device: torch.device) -> bool:
