@@ -47,7 +47,7 @@ def from_transformers(folder: Path, chats: Sequence[Messages], limit: int) -> It
     prompts = [tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"] for chat in chats]
     common = torch.tensor([commonprefix([prompt[:-1] for prompt in prompts])])
     with torch.no_grad():
-        cache = model(common, logits_to_keep=1).past_key_values
+        cache = model(common, use_cache=True, logits_to_keep=1).past_key_values
     cache.batch_repeat_interleave(len(chats))
     rest = tokenizer.pad({"input_ids": [prompt[common.shape[1] :] for prompt in prompts]}, return_tensors="pt")
     ids = torch.hstack([common.expand(len(chats), -1), rest["input_ids"]])
@@ -57,7 +57,7 @@ def from_transformers(folder: Path, chats: Sequence[Messages], limit: int) -> It
     torch.manual_seed(0)
     while len(questions):
         room = min(TOKENS_A_ROUND, start + limit - ids.shape[1])
-        ids = model.generate(ids, attention_mask=mask, cache=cache, max_new_tokens=room)
+        ids = model.generate(ids, attention_mask=mask, cache=cache, use_cache=True, max_new_tokens=room)
         ends = ids[:, start:] == tokenizer.eos_token_id
         done = ends.any(1) | (ids.shape[1] == start + limit)
         for row in done.nonzero().flatten().tolist():
