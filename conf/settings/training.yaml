@@ -6,7 +6,7 @@ finetune:
   alpha: 32 # LoRA's scale
   dropout: 0.0 # LoRA's dropout
   vision: false # Train the vision tower too
-  micro_batch_tokens: null # Most tokens in a forward pass: by default 512 on a CPU (1,024 in float32), and what fits on a GPU. A question is never split
+  micro_batch_tokens: null # Most tokens in a forward pass: by default 512 on a CPU (1,024 in float32), and what fits on a GPU. A sequence is never split
   share_prefix: true # False forces plain rows
   checkpoint_activations: auto # Less memory for more arithmetic. `auto`: only in a forward pass that would not fit
   flash_attention: true # PyTorch's flash attention over the packed questions, in 16 bits on an Ampere or newer GPU

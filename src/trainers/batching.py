@@ -7,13 +7,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from os.path import commonprefix
 
 import numpy as np
 
+from ..grouping import grouped
 from .trees import Tree
 
 StepRows = list[int]  # indices of trees
 MicroBatch = list[Tree]
+_WORTH_MORE_PASSES = 0.9  # of the tokens
 
 
 def count_steps(size: int, batch_size: int, per_epoch: int | float) -> int:
@@ -70,10 +73,18 @@ class Batcher:
     def micro_batches(self, trees: Sequence[Tree], tokens: int) -> list[MicroBatch]:
         """Cut `trees` into batches of up to `tokens` tokens. A question that has more is a batch of its own."""
         most_questions = max(1, len(trees) // self.at_least)
+        sides = self._sides(trees)
+        by_question = self._cut(sides, tokens, most_questions)
+        if not self.packed or any(tree.picture for tree in trees):
+            return by_question
+        by_start = self._cut([group for side in sides for group in _by_start(side)], tokens, most_questions)
+        return by_start if _computed(by_start) < _WORTH_MORE_PASSES * _computed(by_question) else by_question
+
+    def _cut(self, groups: Sequence[Sequence[Tree]], tokens: int, most_questions: int) -> list[MicroBatch]:
         batches = []
-        for side in self._sides(trees):
+        for group in groups:
             batch: MicroBatch = []
-            for tree in self._largest_first(side):  # rows of like length need the least padding
+            for tree in self._largest_first(group):  # rows of like length need the least padding
                 if batch and (len(batch) == most_questions or self.tokens([*batch, tree]) > tokens):
                     batches.append(batch)
                     batch = []
@@ -98,3 +109,22 @@ class Batcher:
                 if branches:
                     side.append(replace(tree, branches=branches))
         return [short, long]
+
+
+def _by_start(trees: Sequence[Tree]) -> list[list[Tree]]:
+    """Take the trees apart, and group their sequences by the first token in which the prompts differ.
+
+    Where each mode has a system prompt of its own, a mode's sequences share more than a question's do.
+    """
+    alone = [Tree.of([([*tree.prefix, *own.prompt], list(own.reply))]) for tree in trees for own in tree.branches]
+    fork = _common(alone)
+    return list(grouped(alone, lambda tree: tuple(tree.prefix[fork : fork + 1])).values())
+
+
+def _computed(batches: Sequence[MicroBatch]) -> int:
+    """Return the tokens of packed batches, each of which holds its common start once."""
+    return sum(sum(tree.size for tree in batch) - (len(batch) - 1) * _common(batch) for batch in batches)
+
+
+def _common(trees: Sequence[Tree]) -> int:
+    return len(commonprefix([list(tree.prefix) for tree in trees]))

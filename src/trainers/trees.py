@@ -16,7 +16,7 @@ from ..data.prompts import conclusion
 from ..storage import digest
 
 TOO_LONG = "rationales dropped: longer than limits.long"
-_MOST_BRANCHES = 8  # a tree is never split between micro-batches
+_MOST_BRANCHES = 8  # a tree may have to fit in one micro-batch
 Pair = tuple[list[int], list[int]]  # the ids of a prompt and its reply
 
 
