@@ -1,6 +1,7 @@
 """Models as the engine lays them out on a CPU, against plain transformers."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -22,6 +23,12 @@ from cotwise.models.weights import load_model
 
 CPU = torch.device("cpu")
 needs_fbgemm = pytest.mark.skipif(not hardware.has_fbgemm(), reason="This CPU has no FBGEMM")
+needs_bf16 = pytest.mark.skipif(not hardware.onednn_computes_in(torch.bfloat16), reason="This CPU has no bf16")
+
+
+@pytest.fixture(params=[torch.float32, pytest.param(torch.bfloat16, marks=needs_bf16)], ids=str)
+def int8(request):
+    return partial(int8_product, dtype=request.param)
 
 
 @torch.no_grad()
@@ -110,45 +117,46 @@ def relative_error(found, expected):
 
 @needs_fbgemm
 @pytest.mark.parametrize("width", [256, 96, 33])
-def test_int8_is_close_to_the_exact_product(width):
+def test_int8_is_close_to_the_exact_product(int8, width):
     torch.manual_seed(0)
     weight = torch.randn(200, width)
     bias = torch.randn(200)
     inputs = torch.randn(7, width) * torch.logspace(-3, 3, 7)[:, None]
     inputs[0] = 0
-    assert relative_error(int8_product(weight, bias)(inputs), inputs @ weight.T + bias) < 0.02
+    assert relative_error(int8(weight, bias)(inputs), inputs @ weight.T + bias) < 0.02
 
 
 @needs_fbgemm
-def test_one_huge_input_does_not_round_the_others_away():
+def test_one_huge_input_does_not_round_the_others_away(int8):
     torch.manual_seed(0)
     weight = torch.randn(200, 256)
     weight[:, 3] = 0
     inputs = torch.randn(7, 256)
     inputs[:, 3] = 40  # without the rotation, the error is 0.1
-    assert relative_error(int8_product(weight, None)(inputs), inputs @ weight.T) < 0.075
+    assert relative_error(int8(weight, None)(inputs), inputs @ weight.T) < 0.075
 
 
 @needs_fbgemm
-def test_the_largest_int8_products_do_not_overflow():
+def test_the_largest_int8_products_do_not_overflow(int8):
     even = torch.tensor(hadamard(64)[:1]).float() @ torch.tensor(hadamard(64)).float()  # all equal, once rotated
     weight = torch.cat([even, -even])
-    assert relative_error(int8_product(weight, None)(even), even @ weight.T) < 0.02
+    assert relative_error(int8(weight, None)(even), even @ weight.T) < 0.02
 
 
 @needs_fbgemm
-def test_an_int8_row_does_not_depend_on_its_batch():
+def test_an_int8_row_does_not_depend_on_its_batch(int8):
     torch.manual_seed(0)
-    product = int8_product(torch.randn(50, 128), None)
-    inputs = torch.randn(9, 128) * torch.logspace(-2, 2, 9)[:, None]
+    product = int8(torch.randn(50, 128), None)
+    inputs = torch.randn(70, 128) * torch.logspace(-2, 2, 70)[:, None]
     torch.testing.assert_close(torch.cat([product(row[None]) for row in inputs]), product(inputs))
 
 
 @needs_fbgemm
 @pytest.mark.parametrize("kind", hardware.FBGEMM_MODELS)
-def test_an_int8_model_is_close_to_the_exact_one(kind, tmp_path):
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_an_int8_model_is_close_to_the_exact_one(kind, precision, tmp_path):
     model = uneven_model(kind)
-    rounded = first_logprobs(load_for_generation(replace(saved(model, tmp_path), bits=8), "32-true", CPU))
+    rounded = first_logprobs(load_for_generation(replace(saved(model, tmp_path), bits=8), precision, CPU))
     assert rounded == pytest.approx(first_logprobs(model), abs=0.15)
     assert rounded != pytest.approx(first_logprobs(model), abs=1e-4)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from test_cpu_weights import CPU, needs_fbgemm, saved, uneven_model
+from test_cpu_weights import CPU, needs_bf16, needs_fbgemm, saved, uneven_model
 
 from cotwise.models import hardware
 from cotwise.trainers.finetune import load_for_training
@@ -25,12 +25,14 @@ def loss_and_gradients(tuned):
     return loss.item(), torch.autograd.grad(loss, adapter)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.bfloat16, marks=needs_bf16)], ids=str)
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32])
 @pytest.mark.parametrize("kind", hardware.FBGEMM_MODELS)
-def test_each_gradient_is_close_to_the_exact_one(kind, stored, tmp_path):
+def test_each_gradient_is_close_to_the_exact_one(kind, stored, dtype, tmp_path):
     model = uneven_model(kind).to(stored)
-    rounded = load_for_training(replace(saved(model, tmp_path), bits=8), torch.float32, CPU, sharded=False)
-    loss, gradients = loss_and_gradients(add_lora(rounded, FinetuneSettings(rank=4, alpha=8, dropout=0)))
+    rounded = load_for_training(replace(saved(model, tmp_path), bits=8), dtype, CPU, sharded=False)
+    with torch.autocast("cpu", enabled=dtype == torch.bfloat16):
+        loss, gradients = loss_and_gradients(add_lora(rounded, FinetuneSettings(rank=4, alpha=8, dropout=0)))
     plain = get_peft_model(model.float(), LoraConfig(r=4, lora_alpha=8, target_modules="all-linear"))
     exact_loss, exact = loss_and_gradients(plain)
     assert loss == pytest.approx(exact_loss, abs=0.02)

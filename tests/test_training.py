@@ -30,7 +30,7 @@ from cotwise.trainers.lora import add_lora
 from cotwise.trainers.objective import Objective, pack, token_losses
 from cotwise.trainers.ranks import Ranks
 from cotwise.trainers.settings import FinetuneSettings, OptimizerSettings, TrainerSettings
-from cotwise.trainers.trees import encode
+from cotwise.trainers.trees import Tree, encode
 
 CPU = torch.device("cpu")
 
@@ -289,6 +289,22 @@ def test_micro_batches_hold_each_question_once_and_keep_to_their_size(trees, pac
     assert len(batches) < len(trees)
 
 
+def test_a_modes_own_system_prompt_is_computed_once_with_the_same_gradient():
+    starts = ([5, 6, *range(10, 50)], [5, 7, *range(50, 90)])
+    trees = [Tree.of([([*start, 8, 20 + row, 9], [30 + row, start[1], 2]) for start in starts]) for row in range(6)]
+    batches = [pack(batch) for batch in Batcher(packed=True).micro_batches(trees, 1000)]
+    assert [len(batch.ids) for batch in batches] == [43 + 6 * 4] * 2
+    model = make_model()
+    expected = torch.autograd.grad(mean_loss(model, trees), list(model.parameters()))
+    loss = torch.cat([token_losses(model, batch) for batch in batches]).mean()
+    torch.testing.assert_close(torch.autograd.grad(loss, list(model.parameters())), expected, atol=1e-4, rtol=1e-3)
+
+
+def test_questions_stay_whole_where_their_modes_share_more():
+    trees = [Tree.of([([*range(row, row + 40), mode, 9], [30, 2]) for mode in (6, 7)]) for row in range(5, 11)]
+    assert Batcher(packed=True).micro_batches(trees, 1000) == [trees]
+
+
 def test_the_bar_counts_optimizer_steps_and_the_duration_is_stated(train, capsys):
     train("run", micro_batch_tokens=50, trainer={"enable_progress_bar": True})
     shown = capsys.readouterr().err
@@ -317,11 +333,10 @@ def test_qlora_trains_on_4_bit_weights_and_its_bundle_answers_with_them(run, sma
 
 @pytest.mark.skipif(not hardware.has_fbgemm(), reason="This CPU has no FBGEMM")
 @pytest.mark.parametrize(
-    ("method", "precision", "trainings"), [("lora", "32", 2), ("lora", "bf16", 1), ("full", "32", 1)]
+    ("method", "precision", "trainings"),
+    [("lora", "32", 2), ("lora", "bf16", 2 if hardware.onednn_computes_in(torch.bfloat16) else 1), ("full", "32", 1)],
 )
-def test_int8_trains_only_lora_in_float32_and_its_bundle_answers_in_int8(
-    run, small, tmp_path, method, precision, trainings
-):
+def test_int8_trains_only_lora_and_its_bundle_answers_in_int8(run, small, tmp_path, method, precision, trainings):
     settings = (*small, f"finetune.method={method}", f"trainer.precision={precision}")
     exact = read_trials(run(*settings) / "trials.jsonl")[-1]
     folder = run(*settings, "model.bits=8")

@@ -127,6 +127,11 @@ def require_int8(config: Any, device: torch.device, section: str = "model") -> N
         )
 
 
+def around_int8(dtype: torch.dtype) -> torch.dtype:
+    """Return the precision of all that is not an int8 product: bfloat16 if that is asked for and fast, or float32."""
+    return dtype if dtype == torch.bfloat16 and onednn_computes_in(dtype) else torch.float32
+
+
 def onednn_computes_in(dtype: torch.dtype) -> bool:
     """Whether oneDNN has a fast product in this precision on this CPU."""
     if dtype == torch.bfloat16:

@@ -146,7 +146,7 @@ def finetune(
 def load_for_training(source: ModelRef, dtype: torch.dtype, device: torch.device, *, sharded: bool) -> Any:
     """Load the model. Weights that will be sharded keep their files' type, and so are mapped and not copied."""
     if source.bits == 8:
-        return load_in_int8(source).train()
+        return load_in_int8(source, dtype).train()
     if not sharded:
         return load_model(source, dtype, device).train()
     if not source.adapter:  # which is merged in the type that trains

@@ -21,25 +21,25 @@ class _FrozenProduct(torch.autograd.Function):
         return context.transposed(*gradients), None, None
 
 
-def load_in_int8(source: ModelRef) -> Any:
-    """Load a model that computes in float32, but for its decoder's linear layers.
+def load_in_int8(source: ModelRef, dtype: torch.dtype) -> Any:
+    """Load a model that computes in `dtype`, but for its decoder's linear layers.
 
     The output layer stays exact: its gradient has a few large entries, beside which the others would round to zero.
     """
-    dtype = torch.float32 if source.adapter else source.config().dtype or torch.float32
-    model = load_model(source, dtype, torch.device("cpu"))
+    loaded = torch.float32 if source.adapter else source.config().dtype or torch.float32
+    model = load_model(source, loaded, torch.device("cpu"))
     for layer in model.get_decoder().modules():
         if type(layer) is torch.nn.Linear:
-            _round(layer)
+            _round(layer, dtype)
     for parameter in model.parameters():  # while one weight lies in the mapped checkpoint, all of that stays in memory
-        parameter.data = parameter.data.to(torch.float32, copy=True)
+        parameter.data = parameter.data.to(dtype, copy=True)
     return model
 
 
-def _round(layer: Any) -> None:
+def _round(layer: Any, dtype: torch.dtype) -> None:
     weight = layer.weight.detach()
-    product = int8_product(weight, None if layer.bias is None else layer.bias.detach().clone())
-    transposed = int8_product(weight.T.contiguous(), None)
+    product = int8_product(weight, None if layer.bias is None else layer.bias.detach().clone(), dtype)
+    transposed = int8_product(weight.T.contiguous(), None, dtype)
     layer.forward = lambda inputs: _FrozenProduct.apply(inputs, product, transposed)
     del layer.weight  # DDP would send a parameter to the other ranks. PEFT needs only the shape, type and device
-    layer.weight = torch.zeros(()).expand(weight.shape)
+    layer.weight = torch.zeros((), dtype=dtype).expand(weight.shape)

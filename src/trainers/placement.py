@@ -4,7 +4,7 @@ from typing import Literal
 
 from ..errors import InputError
 from ..models.fit import count_parameters, require_fit
-from ..models.hardware import DTYPES, memory_of, pick_device, pick_precision
+from ..models.hardware import DTYPES, around_int8, memory_of, pick_device, pick_precision
 from ..models.precision import Precision
 from ..models.reference import ModelRef
 from .ranks import with_device_counts
@@ -24,8 +24,9 @@ def choose_strategy(parameters: int, method: str, precision: Precision, *, cards
 
 
 def weights_to_train(source: ModelRef, finetune: FinetuneSettings, trainer: TrainerSettings) -> ModelRef:
-    """Keep int8 only for LoRA's frozen layers, in place of float32. A CPU that computes in bf16 trains in that."""
-    in_int8 = finetune.method == "lora" and trainer.precision == "32-true" and trainer.strategy != "fsdp"
+    """Keep int8 only for LoRA's frozen layers, and in a precision that this CPU has an int8 product for."""
+    dtype = DTYPES[trainer.precision]
+    in_int8 = finetune.method == "lora" and trainer.strategy != "fsdp" and around_int8(dtype) == dtype
     return source if in_int8 else source.without_int8
 
 

@@ -1,5 +1,6 @@
 """Start the local engine for a model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from safetensors import safe_open
 from transformers.utils import cached_file
 
 from ...models.architectures import shares_prefixes
-from ...models.hardware import DTYPES, keeps_half_weights, onednn_computes_in, release_memory, require_int8
+from ...models.hardware import DTYPES, around_int8, keeps_half_weights, onednn_computes_in, release_memory, require_int8
 from ...models.precision import Precision
 from ...models.reference import ModelRef
 from ...models.weights import load_model
@@ -36,7 +37,8 @@ def load_for_generation(source: ModelRef, precision: Precision, device: torch.de
     if source.bits == 8:
         require_int8(config, device)
         model = load_model(source, torch.float32 if source.adapter else config.dtype or torch.float32, device)
-        lay_out(model, int8_product, torch.float32)
+        around = around_int8(dtype)
+        lay_out(model, partial(int8_product, dtype=around), around)
         return model
     if not source.adapter and not source.bits and keeps_half_weights(config, precision, device):
         model = load_model(source, config.dtype, device)
