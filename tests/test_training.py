@@ -250,23 +250,35 @@ def test_a_question_that_fits_in_no_way_ends_the_run(train, monkeypatch):
         train("run")
 
 
-@pytest.mark.parametrize("lora", [True, False])
-def test_the_estimate_of_activations_is_a_little_above_what_autograd_keeps(trees, lora):
-    model, kept = make_model(hidden_size=256, head_dim=64, intermediate_size=1024, num_hidden_layers=4), {}
-    if lora:
-        add_lora(model, FinetuneSettings())
+def kept_for_backward(model, batch):
+    kept = {}
 
     def keep(tensor):
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
-    batch = pack(trees[:4])
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         token_losses(model, batch)
     for weight in model.parameters():
         kept.pop(weight.untyped_storage().data_ptr(), None)
+    return sum(kept.values())
+
+
+@pytest.mark.parametrize("lora", [True, False])
+def test_the_estimate_of_activations_is_a_little_above_what_autograd_keeps(trees, lora):
+    model = make_model(hidden_size=256, head_dim=64, intermediate_size=1024, num_hidden_layers=4)
+    if lora:
+        add_lora(model, FinetuneSettings())
+    batch = pack(trees[:4])
     estimate = pass_size.activation_bytes(model.config, 4, packed=True) * len(batch.ids)
-    assert 1 < estimate / sum(kept.values()) < 1.5
+    assert 1 < estimate / kept_for_backward(model, batch) < 1.5
+
+
+def test_short_rows_beside_a_long_one_take_no_more_memory_than_they_do_apart():
+    model = make_model().to(torch.bfloat16)
+    long, *short = (Tree.of([([4 + row, 9], [9] * length)]) for row, length in enumerate((600, 20, 20, 20)))
+    apart = kept_for_backward(model, pack([long])) + kept_for_backward(model, pack(short))
+    assert kept_for_backward(model, pack([long, *short])) < 1.1 * apart
 
 
 def test_a_gpus_micro_batch_grows_with_its_free_memory():

@@ -190,7 +190,10 @@ def plan_attention(
     products = device.type == "cpu" and dtype == torch.bfloat16
     width = layout.common + max(map(sum, layout.trees))
     wastes_time = device.type == "cpu" and not products and width**2 * hidden_size > _SMALL_GRID
-    if flash or wastes_time or width > (_PRODUCTS_WIDTH if products else _MASKED_QUERIES):
+    # The products keep all their scores for the backward pass, the padding's too, and a pass is sized by its tokens.
+    scores_a_token = len(layout.trees) * width**2 / (layout.common + sum(map(sum, layout.trees)))
+    too_wide = scores_a_token > _PRODUCTS_WIDTH if products else width > _MASKED_QUERIES
+    if flash or wastes_time or too_wide:
         return SegmentAttention.of(layout, device, flash)
     return GridAttention.of(layout, device, dtype, products)
 
