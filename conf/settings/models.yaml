@@ -3,7 +3,7 @@ model:
   name: null # A hub id or folder; with `base_url`, the model's name on that server. `model=NAME` picks a preset
   revision: null # A hub revision
   adapter: null # A PEFT adapter to evaluate
-  bits: null # 4 quantises the weights, for QLoRA. 8 generates in int8 on an x86 CPU, which is faster, and trains as usual
+  bits: null # 4 quantises the weights, for QLoRA. 8 computes in int8 on an x86 CPU, which is faster
   base_url: null # An OpenAI-compatible server that holds the model
   api_key_env: COTWISE_API_KEY # The variable that holds that server's key
   concurrency: 8 # Requests at once
